@@ -1,0 +1,25 @@
+"""The `fairpack` command: one module per subcommand."""
+
+import sys
+
+import typer
+
+import fairpack
+from fairpack.model.errors import FairpackError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Pack GPUs tightly and share them fairly on Kubernetes."""
+    if version:
+        print(fairpack.__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="fairpack")
+    except FairpackError as error:
+        sys.exit(f"fairpack: {error}")

@@ -1,0 +1,1 @@
+"""The inventory, reservations, and the decision that joins fairness and placement."""

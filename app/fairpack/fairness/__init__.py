@@ -1,0 +1,1 @@
+"""Which tenant may take which GPU type now."""

@@ -1,0 +1,1 @@
+"""Plain values: GPU types, devices, nodes, requests, allocations and refusals."""

@@ -1,0 +1,67 @@
+"""The nodes that a pod's selector, required affinity and tolerations leave it.
+
+kube-scheduler enforces these. Fairpack reads them to know which GPU types a pod could use.
+"""
+
+from dataclasses import dataclass
+
+from fairpack.model.node import Node, Taint
+
+NODE_NAME = "metadata.name"
+"""The key of a requirement on the node's name rather than on a label."""
+
+SOFT_EFFECT = "PreferNoSchedule"
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def holds_on(self, node: Node) -> bool:
+        value = node.name if self.key == NODE_NAME else node.labels.get(self.key)
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        try:
+            difference = int(value or "") - int(self.values[0])
+        except (ValueError, IndexError):
+            return False
+        return difference > 0 if self.operator == "Gt" else difference < 0
+
+
+@dataclass(frozen=True, slots=True)
+class Toleration:
+    key: str = ""
+    value: str | None = None
+    """None tolerates any value."""
+    effect: str = ""
+
+    def covers(self, taint: Taint) -> bool:
+        return (
+            self.key in ("", taint.key)
+            and self.value in (None, taint.value)
+            and self.effect in ("", taint.effect)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Constraints:
+    terms: tuple[tuple[Requirement, ...], ...] = ((),)
+    """All requirements of any one term must hold. The node selector is part of every term."""
+    tolerations: tuple[Toleration, ...] = ()
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.covers(taint) for toleration in self.tolerations)
+
+    def admits(self, node: Node) -> bool:
+        return any(all(need.holds_on(node) for need in term) for term in self.terms) and all(
+            self.tolerates(taint) for taint in node.taints if taint.effect != SOFT_EFFECT
+        )

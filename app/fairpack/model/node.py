@@ -1,0 +1,91 @@
+"""Nodes and the GPUs that they offer, the same for every stack."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from fairpack.model.mig import MigProfile
+
+WHOLE = 1000
+"""One card, in the thousandths that shares are counted in."""
+
+MAX_DEVICES = 64
+"""The most cards, or counted pools, that a node may have."""
+
+
+class Sharing(StrEnum):
+    """How a device is divided among pods."""
+
+    COUNTED = "counted"
+    """A pool of like units (cards, MIG instances, replicas), from which kubelet picks."""
+    MILLI = "milli"
+    """One card, shared in thousandths."""
+    SLICED = "sliced"
+    """One card, shared in three dimensions: memory, cores and container slots."""
+    DYNAMIC_MIG = "dynamic-mig"
+    """One card, cut into MIG instances on demand."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Kind:
+    """What interchangeable devices have in common. A cluster has few of these."""
+
+    resource: str
+    """The name that a claim must carry to get this kind."""
+    gpu_type: str
+    """The canonical name that pods ask for. A MIG profile or a replica has one of its own."""
+    model: str
+    """The canonical name of the physical card, under which caps and reports sum its types."""
+    sharing: Sharing
+    unit_gpus: float = 1.0
+    """The size of one counted unit, in whole GPUs."""
+    memory_mib: int = 0
+    cores: int = 100
+    slots: int = WHOLE
+    """How many containers may share a card."""
+    profiles: tuple[MigProfile, ...] = ()
+    product: str = ""
+    """The vendor's own spelling, for `CardRules.products`."""
+    mode: str = ""
+    """The vendor's name for the way of sharing, for `CardRules.modes`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """One card or, where kubelet picks the card, one pool of `units`."""
+
+    id: str
+    kind: Kind
+    units: int = 1
+    numa: int = 0
+    shadow: str | None = None
+    """Why the device is closed to new pods. Those on it still count."""
+
+    @property
+    def gpus(self) -> float:
+        return self.units * self.kind.unit_gpus
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node:
+    name: str
+    cpu_milli: int
+    memory_mib: int
+    devices: tuple[Device, ...] = ()
+    shadow: str | None = None
+    """Why the node is closed to new pods. Those on it still count."""
+    links: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """How well two cards are connected, by their ids in either order. Higher is better."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+
+    @property
+    def gpus(self) -> float:
+        return sum(device.gpus for device in self.devices)

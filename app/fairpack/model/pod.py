@@ -1,0 +1,42 @@
+"""An unfinished pod, reduced to what scheduling needs."""
+
+from dataclasses import dataclass
+
+from fairpack.model.allocation import Grant
+from fairpack.model.constraints import Constraints
+from fairpack.model.refusal import Refusal
+from fairpack.model.request import Request
+
+_ANYWHERE = Constraints()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pod:
+    uid: str
+    name: str
+    namespace: str = "default"
+    request: Request
+    problem: Refusal | None = None
+    """Why the request is invalid. `request` is then a safe over-estimate, for a bound pod."""
+    node: str | None = None
+    grants: tuple[Grant, ...] = ()
+    """The devices that a bound pod records."""
+    constraints: Constraints = _ANYWHERE
+    has_preferences: bool = False
+    """It states soft preferences, which only kube-scheduler can weigh."""
+    passes_through: bool = False
+    """Its only devices are DRA claims, which kube-scheduler allocates."""
+    was_refused: bool = False
+    """Its status holds a refusal by Fairpack, perhaps from before a restart."""
+    scheduler: str = ""
+    priority: int = 0
+    created: float = 0.0
+    """Seconds since the epoch."""
+    started: float | None = None
+    """When it was bound."""
+    terminating: bool = False
+    gates: tuple[str, ...] = ()
+    """The names of its scheduling gates."""
+    gang: str | None = None
+    """The pod group or indexed Job that it belongs to, unique within its namespace."""
+    speed_profile: str | None = None

@@ -1,0 +1,84 @@
+"""What a pod asks for. Equal requests share their cached scores, so they hold no identity."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fairpack.model.node import WHOLE, Kind
+
+MAX_CARDS = 1024
+"""The most cards, instances or replicas that a pod may ask for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """The part that a claim takes of each of its cards."""
+
+    milli: int = WHOLE
+    """Thousandths of the card's memory. Ignored when `memory_mib` is set."""
+    memory_mib: int = 0
+    cores: int = 0
+    """Percent of compute. Zero reserves none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """One container's ask for one resource."""
+
+    resource: str
+    count: int = 1
+    share: Share | None = None
+    """None asks for whole units, which is all that a counted pool can give."""
+    container: int = 0
+    """The container's position in the pod, init containers first."""
+    transient: bool = False
+    """An ordinary init container, which ends before the next container starts."""
+
+
+class Arrangement(StrEnum):
+    """How a pod wants its cards chosen within a node."""
+
+    PACKED = "packed"
+    SPREAD = "spread"
+    TOPOLOGY = "topology"
+    """Also gives a one-card claim the worst-connected card, to keep the good links free."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CardRules:
+    """Limits on single cards. An empty set is no limit."""
+
+    products: frozenset[str] = frozenset()
+    """Upper-case substrings, one of which `Kind.product` must hold."""
+    barred_products: frozenset[str] = frozenset()
+    modes: frozenset[str] = frozenset()
+    ids: frozenset[str] = frozenset()
+    barred_ids: frozenset[str] = frozenset()
+    same_numa: bool = False
+    arrangement: Arrangement = Arrangement.PACKED
+
+    def allows_kind(self, kind: Kind) -> bool:
+        product = kind.product.upper()
+        return (
+            (not self.products or any(part in product for part in self.products))
+            and not any(part in product for part in self.barred_products)
+            and (not self.modes or kind.mode in self.modes)
+        )
+
+    def allows_id(self, card: str) -> bool:
+        return (not self.ids or card in self.ids) and card not in self.barred_ids
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    cpu_milli: int = 0
+    memory_mib: int = 0
+    claims: tuple[Claim, ...] = ()
+    """In container order. Empty for a pod without GPUs."""
+    gpu_types: frozenset[str] = frozenset()
+    """Canonical names. Empty accepts any type."""
+    rules: CardRules | None = None
+
+    def accepts(self, kind: Kind) -> bool:
+        return (not self.gpu_types or kind.gpu_type in self.gpu_types) and (
+            self.rules is None or self.rules.allows_kind(kind)
+        )

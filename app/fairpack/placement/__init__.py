@@ -1,0 +1,1 @@
+"""Which node and card strand the least GPU."""

@@ -1,0 +1,1 @@
+"""The engine, driven by trace files and generated workloads."""
