@@ -1,0 +1,158 @@
+"""The cluster as arrays: a row for each node, and a column for each of its devices."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+
+import numpy as np
+
+from fairpack.model.allocation import Allocation
+from fairpack.model.node import Node
+from fairpack.model.request import Request
+from fairpack.placement import room, usage
+from fairpack.placement.arrays import Bools, Ints
+from fairpack.placement.room import Room
+from fairpack.placement.states import States
+
+_VACANT = Node(name="", cpu_milli=0, memory_mib=0, shadow="vacant row")
+_COLUMNS = (
+    "is_open",
+    "has_gpus",
+    "cpu_milli",
+    "memory_mib",
+    "cpu_capacity_milli",
+    "memory_capacity_mib",
+    "residents",
+    "changed_at",
+    "gained_at",
+    "kind",
+    "state",
+    "empty_state",
+    "room",
+)
+
+
+class Fleet:
+    """Rows keep the order in which nodes came, which breaks ties. What is shadowed has no room."""
+
+    def __init__(self) -> None:
+        self.states = States()
+        self.nodes: list[Node] = []
+        self.rows: dict[str, int] = {}
+        self._vacant_rows: list[int] = []
+        self.version = 0
+        self.hardware_version = 0
+        """Counts changes to the nodes themselves, as against the pods on them."""
+
+        self.is_open = np.zeros(0, bool)
+        self.has_gpus = np.zeros(0, bool)
+        self.cpu_milli = np.zeros(0, np.intp)
+        self.memory_mib = np.zeros(0, np.intp)
+        self.cpu_capacity_milli = np.zeros(0, np.intp)
+        self.memory_capacity_mib = np.zeros(0, np.intp)
+        self.residents = np.zeros(0, np.intp)
+        """The `resident_bit` of every GPU pod on the node."""
+        self.changed_at = np.zeros(0, np.intp)
+        self.gained_at = np.zeros(0, np.intp)
+        """The `version` at which the node last had more room than before."""
+        self.kind = np.zeros((0, 1), np.intp)
+        self.state = np.zeros((0, 1), np.intp)
+        self.empty_state = np.zeros((0, 1), np.intp)
+        """What `state` would be with no pods."""
+        self.room = np.zeros((0, 1, len(Room._fields)), np.intp)
+        self._free: dict[int, tuple[int, ...]] = {}
+
+    def set_node(self, node: Node) -> None:
+        """The node has no room until `set_usage` is called."""
+        if node.name not in self.rows:
+            row = heapq.heappop(self._vacant_rows) if self._vacant_rows else len(self.rows)
+            self.rows[node.name] = row
+        self._set_row(self.rows[node.name], node)
+
+    def remove_node(self, name: str) -> None:
+        row = self.rows.pop(name)
+        self._set_row(row, _VACANT)
+        heapq.heappush(self._vacant_rows, row)
+
+    def set_usage(self, name: str, allocations: Sequence[Allocation]) -> None:
+        row = self.rows[name]
+        node = self.nodes[row]
+        cpu_milli, memory_mib, residents = node.cpu_milli, node.memory_mib, 0
+        for allocation in allocations:
+            cpu_milli -= allocation.request.cpu_milli
+            memory_mib -= allocation.request.memory_mib
+            residents |= resident_bit(allocation.request)
+        rooms = _shadowed(node, usage.rooms_left(node, allocations).values())
+
+        free = (max(cpu_milli, 0), max(memory_mib, 0), *(n for each in rooms for n in each))
+        before = self._free.get(row)
+        if free == before and residents == self.residents[row]:
+            return
+        self._free[row] = free
+        self.version += 1
+        self.changed_at[row] = self.version
+        if before is None or any(map(int.__gt__, free, before)):
+            self.gained_at[row] = self.version
+        self.cpu_milli[row], self.memory_mib[row] = free[:2]
+        self.residents[row] = residents
+        self.room[row].flat[: len(free) - 2] = free[2:]
+        self.state[row] = self.states.encode(self.kind[row], self.room[row])
+
+    def rooms(self, row: int) -> dict[str, Room]:
+        pairs = zip(self.nodes[row].devices, self.room[row].tolist(), strict=False)
+        return {device.id: Room(*free) for device, free in pairs}
+
+    def mask(self, names: Sequence[str]) -> Bools:
+        """By row: whether the node is one of `names`."""
+        size = len(self.is_open)
+        named = np.zeros(size + 1, bool)  # The extra place takes the unknown names.
+        named[np.fromiter(map(self.rows.get, names, repeat(size)), np.intp, len(names))] = True
+        return named[:size]
+
+    def names(self, rows: Ints) -> list[str]:
+        return [self.nodes[row].name for row in rows.tolist()]
+
+    def _set_row(self, row: int, node: Node) -> None:
+        self._grow(row + 1, len(node.devices))
+        self.nodes[row] = node
+        self._free.pop(row, None)
+        for column in _COLUMNS:
+            getattr(self, column)[row] = 0
+        self.version += 1
+        self.hardware_version += 1
+        self.changed_at[row] = self.version
+        self.is_open[row] = node.shadow is None
+        self.has_gpus[row] = bool(node.devices)
+        self.cpu_capacity_milli[row] = node.cpu_milli
+        self.memory_capacity_mib[row] = node.memory_mib
+        if count := len(node.devices):
+            self.kind[row, :count] = [self.states.number(device.kind) for device in node.devices]
+            empty = np.array(_shadowed(node, usage.rooms_left(node, []).values()))
+            self.state[row] = self.states.encode(self.kind[row], self.room[row])
+            self.empty_state[row, :count] = self.states.encode(self.kind[row, :count], empty)
+
+    def _grow(self, rows: int, width: int) -> None:
+        have_rows, have_width = self.kind.shape
+        if rows <= have_rows and width <= have_width:
+            return
+        more_rows = have_rows // 8 + 8 if rows > have_rows else 0
+        padding = [(0, more_rows), (0, max(width - have_width, 0)), (0, 0)]
+        for column in _COLUMNS:
+            array = getattr(self, column)
+            setattr(self, column, np.pad(array, padding[: array.ndim]))
+        self.nodes += [_VACANT] * more_rows
+
+
+def resident_bit(request: Request) -> int:
+    """Sorts GPU pods into kinds: a share, or n whole cards."""
+    if not request.claims:
+        return 0
+    claim = request.claims[0]
+    return 1 if claim.share else 1 << min(claim.count, 62)
+
+
+def _shadowed(node: Node, rooms: Iterable[Room]) -> list[Room]:
+    return [
+        room.NO_ROOM if node.shadow or device.shadow else free
+        for device, free in zip(node.devices, rooms, strict=True)
+    ]

@@ -1,0 +1,121 @@
+"""FGD's measure of fragmentation (Weng et al., "Beware of Fragmentation", USENIX ATC 2023).
+
+A node's fragmentation is the free GPU that a typical pod could not use, averaged over the typical
+pods: all of it if the pod cannot run there or wants no GPU, else the leftovers too small for it.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from enum import StrEnum
+
+import numpy as np
+
+from fairpack.model.node import WHOLE
+from fairpack.model.request import Claim, Request
+from fairpack.placement.arrays import Floats, Ints
+from fairpack.placement.mix import Workload
+from fairpack.placement.states import LEVELS, States
+
+DEFAULT_POPULARITY = 0.95
+MAX_TYPICAL_PODS = 256
+"""Bounds the tables when hardly any two pods are alike. The Alibaba traces need 33 to 244."""
+
+
+class Cause(StrEnum):
+    NO_GPU_WANTED = "no_gpu_wanted"
+    WRONG_TYPE = "wrong_type"
+    TOO_LITTLE_CPU = "too_little_cpu"
+    TOO_FEW_CARDS = "too_few_cards"
+    LEFTOVER = "leftover"
+
+
+def main_claim(request: Request) -> Claim:
+    """Stands for all of a request's claims in a measure: the largest, with those just like it."""
+
+    def size(claim: Claim) -> tuple[int, int, int]:
+        share = claim.share
+        return claim.count, share.milli if share else WHOLE + 1, share.memory_mib if share else 0
+
+    main = max(request.claims, key=size)
+    whole = (c for c in request.claims if c.resource == main.resource and not c.share)
+    lasting = 0 if main.share else sum(claim.count for claim in whole if not claim.transient)
+    return Claim(main.resource, max(main.count, lasting), main.share)
+
+
+def typical_pods(workload: Workload, popularity: float = DEFAULT_POPULARITY) -> Workload:
+    """The most frequent requests, memory aside, that cover `popularity` of the pods. Sums to 1."""
+    groups: dict[Request, float] = defaultdict(float)
+    for request, pods in workload.items():
+        groups[replace(request, memory_mib=0)] += pods
+    wanted, covered = popularity * sum(groups.values()), 0.0
+    typical = {}
+    ranked = sorted(groups.items(), key=lambda group: (group[1], group[0].cpu_milli), reverse=True)
+    for request, pods in ranked[:MAX_TYPICAL_PODS]:
+        typical[request] = pods
+        covered += pods
+        if covered >= wanted:
+            break
+    return {request: pods / covered for request, pods in typical.items()}
+
+
+class Fragmentation:
+    """The measure for one set of typical pods, as tables by free CPU and device state."""
+
+    def __init__(self, states: States, typical: Workload) -> None:
+        self._states, self._typical = states, typical
+        self._cpu_steps = np.unique([request.cpu_milli for request in typical if request.claims])
+        steps = len(self._cpu_steps) + 1
+        weights: dict[Request, Floats] = defaultdict(lambda: np.zeros(steps))
+        for request, weight in typical.items():
+            if request.claims:
+                demand = replace(request, cpu_milli=0, claims=(main_claim(request),))
+                weights[demand][self._cpu_step(np.array(request.cpu_milli)) :] += weight
+
+        # A pod of one card judges each device alone, so all such pods fold into one table.
+        self._unusable_milli = np.tile(states.free_milli, (steps, 1))
+        self._wide: list[tuple[int, Floats, Ints, Floats]] = []
+        for demand, weight_by_step in weights.items():
+            claim = demand.claims[0]
+            serves, usable_milli = states.supply(demand, claim)
+            if claim.count > 1:
+                self._wide.append((claim.count, weight_by_step, serves, usable_milli))
+            else:
+                first = weight_by_step.nonzero()[0][0]
+                self._unusable_milli[first:] -= np.outer(weight_by_step[first:], usable_milli)
+
+    def of(self, states: Ints, cpu_milli: Ints) -> Floats:
+        """In thousandths of a GPU, for nodes with these device states and this much free CPU."""
+        step = self._cpu_step(cpu_milli)
+        across = np.ones(states.shape[1])  # A product sums short rows faster than `sum`.
+        milli: Floats = self._unusable_milli[step[:, None], states] @ across
+        for count, weight_by_step, serves, usable_milli in self._wide:
+            fits = serves[states] @ across >= count
+            milli -= weight_by_step[step] * fits * (usable_milli[states] @ across)
+        return milli
+
+    def of_card(self, kind_number: int) -> Floats:
+        """By level, for one device on a node with CPU to spare."""
+        return self._unusable_milli[-1, kind_number * LEVELS : (kind_number + 1) * LEVELS]
+
+    def by_cause(self, states: Ints, cpu_milli: Ints) -> dict[Cause, Floats]:
+        """The same measure for each device, split by what keeps the typical pod from using it."""
+        free_milli = self._states.free_milli[states]
+        milli = {cause: np.zeros(states.shape) for cause in Cause}
+        for request, weight in self._typical.items():
+            if not request.claims:
+                milli[Cause.NO_GPU_WANTED] += weight * free_milli
+                continue
+            claim = main_claim(request)
+            serves, usable_milli = self._states.supply(request, claim)
+            right_type = serves.reshape(-1, LEVELS).max(axis=1)[states // LEVELS] > 0
+            usable = usable_milli[states]
+            has_cards = serves[states].sum(axis=1, keepdims=True) >= claim.count
+            has_cpu = cpu_milli[:, None] >= request.cpu_milli
+            milli[Cause.WRONG_TYPE] += weight * free_milli * ~right_type
+            milli[Cause.LEFTOVER] += weight * (free_milli - usable) * right_type
+            milli[Cause.TOO_FEW_CARDS] += weight * usable * ~has_cards
+            milli[Cause.TOO_LITTLE_CPU] += weight * usable * (has_cards & ~has_cpu)
+        return dict(milli)
+
+    def _cpu_step(self, cpu_milli: Ints) -> Ints:
+        return self._cpu_steps.searchsorted(cpu_milli, side="right")

@@ -1,0 +1,147 @@
+"""Every way to place one request on some nodes, as the device states that each would leave."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairpack.model.node import Sharing
+from fairpack.model.request import Arrangement, Request
+from fairpack.placement import room
+from fairpack.placement.arrays import Bools, Ints
+from fairpack.placement.cards import CardChooser
+from fairpack.placement.fleet import Fleet
+from fairpack.placement.states import LEVELS
+
+_NEVER = room.Room(*[np.iinfo(np.intp).max] * 3)
+
+
+class Moves(NamedTuple):
+    """Parallel arrays, with one entry for each way."""
+
+    rows: Ints
+    columns: Ints
+    """The device taken, or the first of them."""
+    before: Ints
+    after: Ints
+    """The state of each of the node's devices."""
+
+
+class MoveFinder:
+    """Finds one request's moves.
+
+    One claim is arithmetic on whole arrays. Several containers, rules about single cards and
+    several MIG instances need a search, which runs once for each distinct state of a node.
+    """
+
+    def __init__(
+        self, fleet: Fleet, request: Request, chooser: CardChooser, *, every_card: bool
+    ) -> None:
+        self._fleet, self._request, self._chooser = fleet, request, chooser
+        self._every_card = every_card
+        self._is_simple = _is_simple(request)
+        self._mig_tables: dict[int, Ints] = {}
+        kinds = fleet.states.kinds
+        self._requires = np.full((len(kinds), 3), _NEVER)
+        self._takes = np.zeros((len(kinds), 3), np.intp)
+        self._devices = np.zeros(len(kinds), np.intp)
+        for number, kind in enumerate(kinds if request.claims else ()):
+            need = room.need_of(request.claims[0], kind)
+            if need and request.accepts(kind):
+                self._devices[number], self._takes[number], self._requires[number], _ = need
+                if kind.sharing is Sharing.DYNAMIC_MIG:
+                    self._mig_tables[number] = chooser.spot_table(kind, need.profiles).mask_after
+
+    def on(self, rows: Ints) -> Moves:
+        fleet, request = self._fleet, self._request
+        rows = rows[
+            fleet.is_open[rows]
+            & (fleet.cpu_milli[rows] >= request.cpu_milli)
+            & (fleet.memory_mib[rows] >= request.memory_mib)
+        ]
+        before = fleet.state[rows]
+        if not request.claims:
+            return Moves(rows, np.zeros_like(rows), before, before)
+        fits, taken = self._first_claim_on_each_device(rows)
+        if not self._is_simple:
+            return self._searched(rows[fits.any(axis=1)])
+        if request.claims[0].count == 1 and self._every_card:
+            return _each_card(rows, before, fits, taken)
+        if request.claims[0].count == 1 or not self._mig_tables:
+            return self._tightest_cards(rows, before, fits, taken)
+        is_mig = np.isin(fleet.kind[rows], list(self._mig_tables)).sum(axis=1) > 0
+        parts = (
+            self._tightest_cards(rows, before, fits & ~is_mig[:, None], taken),
+            self._searched(rows[is_mig & fits.any(axis=1)]),
+        )
+        return Moves(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _first_claim_on_each_device(self, rows: Ints) -> tuple[Bools, Ints]:
+        """Whether each device can serve the claim, and if so the state in which it is left."""
+        kinds, rooms = self._fleet.kind[rows], self._fleet.room[rows]
+        enough = rooms >= self._requires[kinds]
+        fits = enough[..., 0] & enough[..., 1] & enough[..., 2]
+        rooms -= self._takes[kinds]
+        for number, mask_after in self._mig_tables.items():
+            cards = kinds == number
+            rooms[cards, 0] = mask_after[rooms[cards, 0]]
+            fits[cards] &= rooms[cards, 0] >= 0
+        return fits, self._fleet.states.encode(kinds, rooms)
+
+    def _tightest_cards(self, rows: Ints, before: Ints, fits: Bools, taken: Ints) -> Moves:
+        wanted = (self._devices[self._fleet.kind[rows]] * fits).max(axis=1, initial=1)
+        enough = fits.sum(axis=1) >= wanted
+        rows, before, fits, taken = rows[enough], before[enough], fits[enough], taken[enough]
+        free_milli = np.where(fits, self._fleet.states.free_milli[before], np.inf)
+        order = free_milli.argsort(axis=1, kind="stable")
+        chosen = order.argsort(axis=1) < wanted[enough, None]
+        return Moves(rows, order[:, 0], before, np.where(chosen, taken, before))
+
+    def _searched(self, rows: Ints) -> Moves:
+        fleet, rules = self._fleet, self._request.rules
+        if rules and (rules.ids or rules.barred_ids or rules.same_numa):
+            examples, example_of = rows, np.arange(len(rows))
+        else:
+            states = np.dstack([fleet.room[rows], fleet.kind[rows]])
+            _, firsts, example_of = np.unique(
+                states, return_index=True, return_inverse=True, axis=0
+            )
+            examples = rows[firsts]
+        rooms, found = fleet.room[examples], np.zeros(len(examples), bool)
+        for place, row in enumerate(examples.tolist()):
+            node, left = fleet.nodes[row], fleet.rooms(row)
+            if grants := self._chooser.choose(node, left, self._request):
+                room.charge(left, grants, {device.id: device for device in node.devices})
+                rooms[place, : len(left)], found[place] = list(left.values()), True
+        example_of = example_of.ravel()
+        after = fleet.states.encode(fleet.kind[examples], rooms)[example_of][found[example_of]]
+        rows = rows[found[example_of]]
+        return Moves(rows, np.zeros_like(rows), fleet.state[rows], after)
+
+    @property
+    def names_the_card(self) -> bool:
+        """Whether a move's column is a choice that the card chooser should follow."""
+        return self._is_simple and self._request.claims[0].count == 1
+
+
+def _is_simple(request: Request) -> bool:
+    rules = request.rules
+    return len(request.claims) == 1 and not (
+        rules
+        and (
+            rules.ids
+            or rules.barred_ids
+            or rules.same_numa
+            or rules.arrangement is not Arrangement.PACKED
+        )
+    )
+
+
+def _each_card(rows: Ints, before: Ints, fits: Bools, taken: Ints) -> Moves:
+    # A card that is just like its neighbour could only tie with it, and would lose the tie.
+    outcome = np.where(fits, before * LEVELS + taken, -1)
+    fits[:, 1:] &= outcome[:, 1:] != outcome[:, :-1]
+    places, columns = fits.nonzero()
+    before = before[places]
+    after = before.copy()
+    after[np.arange(len(places)), columns] = taken[places, columns]
+    return Moves(rows[places], columns, before, after)

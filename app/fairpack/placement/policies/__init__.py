@@ -1,0 +1,28 @@
+"""The policies, by the names that users give them."""
+
+from collections.abc import Mapping
+
+from fairpack.placement.policies import baselines, fgd, fgd_buddy, models
+from fairpack.placement.policy import Policy
+
+DEFAULT_POLICY = "fgd"
+
+POLICIES: Mapping[str, type[Policy]] = {"fgd": fgd.Fgd, "fgd-buddy": fgd_buddy.FgdBuddy}
+"""Those that the service runs."""
+
+BASELINES: Mapping[str, type[Policy]] = {
+    "random": baselines.Random,
+    "best-fit": baselines.BestFit,
+    "dot-product": baselines.DotProduct,
+    "gpu-packing": baselines.GpuPacking,
+    "gpu-clustering": baselines.GpuClustering,
+}
+
+MODELS: Mapping[str, type[Policy]] = {
+    "least-allocated": models.LeastAllocated,
+    "hami-binpack": models.HamiBinpack,
+}
+
+MIG_BASELINES: Mapping[str, type[Policy]] = {"first-fit": models.FirstFit, "spread": models.Spread}
+
+ALL_POLICIES: Mapping[str, type[Policy]] = {**POLICIES, **BASELINES, **MODELS, **MIG_BASELINES}

@@ -1,0 +1,136 @@
+"""What is free on one device, and what a claim needs of it. All else builds on these rules."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from fairpack.model.allocation import Grant
+from fairpack.model.mig import MigProfile
+from fairpack.model.node import WHOLE, Device, Kind, Sharing
+from fairpack.model.request import Claim, Share
+
+ALL_CORES = 100
+_WHOLE_CARD = Share(cores=ALL_CORES)
+
+
+class Room(NamedTuple):
+    amount: int
+    """As in `Grant.amount`, but on a dynamic MIG card one bit for each free slot."""
+    cores: int
+    slots: int
+
+
+NO_ROOM = Room(0, 0, 0)
+
+
+class Need(NamedTuple):
+    """One claim, in the terms of one kind of device."""
+
+    devices: int
+    takes: Room
+    """What each of the devices gives up."""
+    requires: Room
+    """What each must have free beforehand."""
+    profiles: tuple[MigProfile, ...] = ()
+    """On a dynamic MIG card, those that are large enough, smallest first."""
+
+    def fits(self, room: Room) -> bool:
+        """On a dynamic MIG card, an instance must still be found."""
+        amount, cores, slots = self.requires
+        return room.amount >= amount and room.cores >= cores and room.slots >= slots
+
+
+def slot_count(kind: Kind) -> int:
+    ends = (start + profile.size for profile in kind.profiles for start in profile.starts)
+    return max(ends, default=0)
+
+
+def capacity(kind: Kind, units: int = 1) -> Room:
+    match kind.sharing:
+        case Sharing.COUNTED:
+            return Room(units, kind.cores, units)
+        case Sharing.MILLI:
+            return Room(WHOLE, kind.cores, kind.slots)
+        case Sharing.SLICED:
+            return Room(kind.memory_mib, kind.cores, kind.slots)
+        case Sharing.DYNAMIC_MIG:
+            return Room((1 << slot_count(kind)) - 1, kind.cores, kind.slots)
+
+
+def need_of(claim: Claim, kind: Kind) -> Need | None:
+    """None if the kind can never serve the claim."""
+    if claim.resource != kind.resource:
+        return None
+    if kind.sharing is Sharing.COUNTED:
+        units = Room(claim.count, 0, 1)
+        return None if claim.share else Need(1, units, units)
+    share = claim.share or _WHOLE_CARD
+    if kind.sharing is Sharing.MILLI:
+        part = Room(share.milli, 0, 1)
+        return Need(claim.count, part, part)
+    if kind.sharing is Sharing.DYNAMIC_MIG:
+        profiles = _profiles_for(share, kind)
+        return Need(claim.count, Room(0, 0, 1), Room(1, 0, 1), profiles) if profiles else None
+    memory_mib = share.memory_mib or max(1, kind.memory_mib * share.milli // WHOLE)
+    # All the cores of a card mean the card alone, and a card with no cores left takes nobody.
+    alone = share.cores == kind.cores == ALL_CORES
+    requires = Room(memory_mib, max(share.cores, 1), max(kind.slots, 1) if alone else 1)
+    return Need(claim.count, Room(memory_mib, share.cores, 1), requires)
+
+
+def _profiles_for(share: Share, kind: Kind) -> tuple[MigProfile, ...]:
+    # Instances hold a little less than their part of the card, so a percentage counts slots.
+    slots = slot_count(kind) * share.milli / WHOLE
+    large_enough = (
+        profile
+        for profile in kind.profiles
+        if profile.cores >= share.cores
+        and (profile.memory_mib >= share.memory_mib if share.memory_mib else profile.size >= slots)
+    )
+    return tuple(sorted(large_enough, key=lambda profile: (profile.size, profile.slices)))
+
+
+def without(room: Room, grant: Grant, kind: Kind) -> Room:
+    """An overcommitted device has nothing free, never a negative amount."""
+    slots = max(room.slots - 1, 0)
+    if kind.sharing is not Sharing.DYNAMIC_MIG:
+        return Room(max(room.amount - grant.amount, 0), max(room.cores - grant.cores, 0), slots)
+    if grant.instance is None:
+        return NO_ROOM  # It could be in any slot.
+    return Room(room.amount & ~grant.instance.mask, room.cores, slots)
+
+
+def outlasts_container(grant: Grant, kind: Kind) -> bool:
+    """A MIG instance is kept for the life of the pod, even if an init container asked for it."""
+    return not grant.transient or kind.sharing is Sharing.DYNAMIC_MIG
+
+
+def charge(rooms: dict[str, Room], grants: Iterable[Grant], devices: Mapping[str, Device]) -> None:
+    """Take one pod's grants, which are in container order, out of `rooms`.
+
+    As in Kubernetes, a pod holds the larger of its lasting containers together and each init
+    container beside the sidecars that start before it.
+    """
+    during_init: list[tuple[str, Room]] = []
+    for grant in grants:
+        kind = devices[grant.device].kind
+        left = without(rooms[grant.device], grant, kind)
+        if outlasts_container(grant, kind):
+            rooms[grant.device] = left
+        else:
+            during_init.append((grant.device, left))
+    for device, left in during_init:
+        rooms[device] = Room(*map(min, rooms[device], left))
+
+
+def free_gpus(room: Room, kind: Kind) -> float:
+    """In whole GPUs. A card is as full as its fullest dimension."""
+    match kind.sharing:
+        case Sharing.COUNTED:
+            return room.amount * kind.unit_gpus
+        case _ if not room.slots:
+            return 0.0
+        case Sharing.DYNAMIC_MIG:
+            return room.amount.bit_count() / max(slot_count(kind), 1)
+        case _:
+            amount, cores, _ = capacity(kind)
+            return min(room.amount / max(amount, 1), room.cores / max(cores, 1))

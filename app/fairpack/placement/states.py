@@ -1,0 +1,104 @@
+"""Every state that a device can be in, numbered, so that measures are table look-ups.
+
+A state is a kind and a level. The level is the free thousandths of a shared card, the free units
+of a counted pool, or the free-slot mask of a dynamic MIG card. Levels are for scoring only: whether
+a claim fits is always decided on the exact `Room`.
+"""
+
+import numpy as np
+
+from fairpack.model.mig import MAX_SLOTS
+from fairpack.model.node import WHOLE, Kind, Sharing
+from fairpack.model.request import Claim, Request
+from fairpack.placement import room
+from fairpack.placement.arrays import Floats, Ints
+
+LEVELS = WHOLE + 1
+MASKS = np.arange(1 << MAX_SLOTS)
+_LEVELS = np.arange(LEVELS)
+_PADDING = Kind(resource="", gpu_type="", model="", sharing=Sharing.COUNTED, unit_gpus=0)
+
+
+class States:
+    """State 0 stands for no device at all."""
+
+    def __init__(self) -> None:
+        self.kinds: list[Kind] = []
+        self.free_milli: Floats = np.empty(0)
+        """By state: the free thousandths of a whole GPU."""
+        self._numbers: dict[Kind, int] = {}
+        self._scales = np.empty((0, 3), np.intp)
+        self.number(_PADDING)
+
+    def __len__(self) -> int:
+        return len(self.free_milli)
+
+    def number(self, kind: Kind) -> int:
+        """The kind's place in `kinds`, to which it is added if new."""
+        if kind not in self._numbers:
+            self._numbers[kind] = len(self.kinds)
+            self.kinds.append(kind)
+            self._scales = np.vstack([self._scales, _scale(kind)])
+            self.free_milli = np.concatenate([self.free_milli, _free_milli(kind)])
+        return self._numbers[kind]
+
+    def encode(self, kinds: Ints, rooms: Ints) -> Ints:
+        """`rooms` has one more axis than `kinds`: the three fields of a `Room`."""
+        levels = rooms * WHOLE // self._scales[kinds]
+        level = np.minimum(np.minimum(levels[..., 0], levels[..., 1]), levels[..., 2])
+        states: Ints = kinds * LEVELS + level
+        return states
+
+    def supply(self, request: Request, claim: Claim) -> tuple[Ints, Floats]:
+        """By state: how many of the claim's `count` it can serve, and the free GPU it could use."""
+        serves = np.zeros((len(self.kinds), LEVELS), np.intp)
+        usable_milli = np.zeros(serves.shape)
+        free_milli = self.free_milli.reshape(serves.shape)
+        for number, kind in enumerate(self.kinds):
+            need = room.need_of(claim, kind)
+            if need is None or not request.accepts(kind):
+                continue
+            if kind.sharing is Sharing.DYNAMIC_MIG:
+                instances, reach = _instances(need)
+                serves[number, MASKS] = instances
+                usable_milli[number, MASKS] = free_milli[number, reach]
+                continue
+            counted = kind.sharing is Sharing.COUNTED
+            serves[number] = _LEVELS if counted else self.level_of(need, number) <= _LEVELS
+            usable_milli[number] = free_milli[number] * (serves[number] > 0)
+        return serves.ravel(), usable_milli.ravel()
+
+    def level_of(self, need: room.Need, kind_number: int) -> int:
+        """How many levels a need takes from a shared card or a counted pool."""
+        amount_scale, cores_scale, _ = self._scales[kind_number].tolist()
+        amount, cores, _ = need.takes
+        return int(max(amount * WHOLE // amount_scale, cores * WHOLE // cores_scale, 1))
+
+
+def _scale(kind: Kind) -> tuple[int, int, int]:
+    """What `WHOLE` levels stand for in each field. Any free slot lets the other two decide."""
+    is_shared = kind.sharing in (Sharing.MILLI, Sharing.SLICED)
+    amount = room.capacity(kind).amount if is_shared else WHOLE
+    return max(amount, 1), max(kind.cores, 1), 1
+
+
+def _free_milli(kind: Kind) -> Floats:
+    if kind.sharing is Sharing.COUNTED:
+        return _LEVELS * kind.unit_gpus * WHOLE
+    if kind.sharing is Sharing.DYNAMIC_MIG:
+        free: Floats = np.bitwise_count(_LEVELS) * (WHOLE / max(room.slot_count(kind), 1))
+        return free
+    return _LEVELS.astype(float)
+
+
+def _instances(need: room.Need) -> tuple[Ints, Ints]:
+    """By free-slot mask: how many instances fit side by side, and the slots that any can reach."""
+    count, reach, left = np.zeros_like(MASKS), np.zeros_like(MASKS), MASKS
+    for profile in need.profiles:
+        for start in profile.starts:
+            run = profile.at(start).mask
+            reach |= np.where(MASKS & run == run, run, 0)
+            fits = left & run == run
+            count += fits
+            left = np.where(fits, left & ~run, left)
+    return count, reach

@@ -1,0 +1,90 @@
+"""A node's free room, derived from the allocations on it. Nothing is a running total."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from fairpack.model.allocation import Allocation, Grant
+from fairpack.model.node import Device, Kind, Node, Sharing
+from fairpack.model.request import Claim
+from fairpack.placement import room
+from fairpack.placement.room import Room
+
+
+def rooms_left(node: Node, allocations: Iterable[Allocation]) -> dict[str, Room]:
+    """By device id, in the node's order. Shadows are not applied."""
+    devices = {device.id: device for device in node.devices}
+    rooms = {device.id: room.capacity(device.kind, device.units) for device in node.devices}
+    unrecorded = []
+    for allocation in allocations:
+        grants = [grant for grant in allocation.grants if grant.device in devices]
+        # A card with an identity can leave the inventory. A card number out of range is a mistake.
+        if (grants and len(grants) == len(allocation.grants)) or _has_lost_cards(allocation, node):
+            room.charge(rooms, grants, devices)
+        elif allocation.request.claims:
+            unrecorded.append(allocation.request.claims)
+    for claims in unrecorded:
+        room.charge(rooms, _estimate(claims, dict(rooms), devices), devices)
+    return rooms
+
+
+def has_room(node: Node, others: Iterable[Allocation], allocation: Allocation) -> bool:
+    """Whether the very grants of `allocation` are open and free beside `others`."""
+    devices = {device.id: device for device in node.devices}
+    rooms = rooms_left(node, others)
+    for grant in allocation.grants:
+        device = devices.get(grant.device)
+        if not device or node.shadow or device.shadow or not _holds(rooms[device.id], grant):
+            return False
+        if not allocation.request.accepts(device.kind):
+            return False
+        if room.outlasts_container(grant, device.kind):
+            rooms[device.id] = room.without(rooms[device.id], grant, device.kind)
+    return True
+
+
+def footprint(node: Node, allocation: Allocation) -> dict[Kind, float]:
+    """The size of an allocation in whole GPUs, by kind of device."""
+    rooms = rooms_left(node, [allocation])
+    sizes: dict[Kind, float] = defaultdict(float)
+    for device in node.devices:
+        empty = room.capacity(device.kind, device.units)
+        if rooms[device.id] != empty:
+            # Slots are left out: taking a card's only slot says nothing about the size asked for.
+            left = rooms[device.id]._replace(slots=empty.slots)
+            sizes[device.kind] += device.gpus - room.free_gpus(left, device.kind)
+    return dict(sizes)
+
+
+def _holds(free: Room, grant: Grant) -> bool:
+    if grant.instance:
+        return free.slots > 0 and free.amount & grant.instance.mask == grant.instance.mask
+    return free.slots > 0 and free.amount >= grant.amount and free.cores >= grant.cores
+
+
+def _has_lost_cards(allocation: Allocation, node: Node) -> bool:
+    named = (Sharing.SLICED, Sharing.DYNAMIC_MIG)
+    return bool(allocation.grants) and all(device.kind.sharing in named for device in node.devices)
+
+
+def _estimate(
+    claims: Iterable[Claim], rooms: dict[str, Room], devices: Mapping[str, Device]
+) -> Iterator[Grant]:
+    """Grants for a pod that records none: the tightest devices with room, else the emptiest.
+
+    On a counted pool, where no pod records any, this is exact.
+    """
+    for claim in claims:
+        options = []
+        for device in devices.values():
+            kind, free = device.kind, rooms[device.id]
+            if need := room.need_of(claim, kind) or room.need_of(replace(claim, share=None), kind):
+                order = (0, free.amount) if need.fits(free) else (1, -free.amount)
+                options.append((order, device, need))
+        options.sort(key=lambda option: option[0])
+        for _, device, need in options[: options[0][2].devices] if options else ():
+            amount, cores, _ = need.takes
+            grant = Grant(device.id, amount, cores, None, claim.container, claim.transient)
+            if room.outlasts_container(grant, device.kind):
+                rooms[device.id] = room.without(rooms[device.id], grant, device.kind)
+            yield grant
