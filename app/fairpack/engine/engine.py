@@ -1,0 +1,238 @@
+"""The decision: admit, fit, score, pick, reserve."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairpack.engine import refusals
+from fairpack.engine.deadlines import Deadlines
+from fairpack.engine.hardware import Hardware
+from fairpack.engine.inventory import Inventory
+from fairpack.engine.tiers import Tiers
+from fairpack.engine.waiting import WaitingRoom
+from fairpack.model.allocation import Allocation
+from fairpack.model.node import Node
+from fairpack.model.pod import Pod
+from fairpack.model.refusal import Refusal
+from fairpack.model.request import Request
+from fairpack.placement import policies
+from fairpack.placement.arrays import Bools
+from fairpack.placement.fragmentation import DEFAULT_POPULARITY, Fragmentation, typical_pods
+from fairpack.placement.mix import Mix
+from fairpack.placement.scoreboard import Scoreboard
+
+TOP_SCORE = 10
+
+
+class Engine:
+    """Does no I/O. One event loop owns it, so it needs no locks."""
+
+    def __init__(
+        self,
+        policy: str = policies.DEFAULT_POLICY,
+        *,
+        clock: Callable[[], float] = time.time,
+        popularity: float = DEFAULT_POPULARITY,
+        reservation_seconds: float = 600,
+        known_mix: Iterable[Request] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.clock = clock
+        self.pods: dict[str, Pod] = {}
+        """Every unfinished pod, bound or not."""
+        self.inventory = Inventory()
+        self.mix = Mix(known_mix)
+        self.reservations = Deadlines(clock, reservation_seconds)
+        # Pods known only from a verb, which may have been deleted before kube-scheduler asked.
+        self._unreported = Deadlines(clock, reservation_seconds)
+        self._popularity = popularity
+        self._waiting = WaitingRoom()
+        fleet = self.inventory.fleet
+        chosen = policies.ALL_POLICIES[policy](fleet, popularity=popularity, seed=seed)
+        self._scoreboard = Scoreboard(fleet, chosen, self.mix)
+        self._hardware, self._tiers = Hardware(fleet), Tiers(fleet)
+
+    # What the cluster reports. Adds and updates are alike, and may come in any order.
+
+    def set_node(self, node: Node) -> None:
+        self.inventory.set_node(node)
+
+    def remove_node(self, name: str) -> None:
+        self.inventory.remove_node(name)
+
+    def observe_pod(self, pod: Pod) -> None:
+        known = self.pods.get(pod.uid)
+        if known and known.node and not pod.node:
+            return  # A pod is never unbound, so this report is older than what we know.
+        self._unreported.cancel(pod.uid)
+        self._remember(pod)
+        if pod.node:
+            self.reservations.cancel(pod.uid)
+            self._waiting.discard(pod.uid)
+            self.inventory.hold(pod.uid, Allocation(pod.node, pod.request, pod.grants))
+        elif not known and pod.was_refused and not pod.problem:
+            self._waiting.add(pod, version=0)
+
+    def forget_pod(self, uid: str) -> None:
+        """The pod has finished or is deleted."""
+        self.pods.pop(uid, None)
+        self._unreported.cancel(uid)
+        self.mix.forget(uid)
+        self._waiting.discard(uid)
+        self.reservations.cancel(uid)
+        self.inventory.hold(uid, None)
+
+    # What kube-scheduler asks.
+
+    def filter(
+        self, pod: Pod, offered: Sequence[str], *, advisory: bool = False
+    ) -> Sequence[str] | Refusal:
+        """The nodes that kube-scheduler may choose from. A lone GPU node is reserved."""
+        if refusal := self._begin(pod):
+            return refusal
+        if not pod.request.claims:
+            return self._filter_without_gpus(pod, offered, advisory)
+        if advisory or pod.has_preferences:
+            fits = self.scoreboard.fits(pod.request) & self.inventory.fleet.mask(offered)
+            # With one node left, prioritize is skipped, so the reservation cannot wait for it.
+            if np.count_nonzero(fits) > 1:
+                return self.inventory.fleet.names(np.flatnonzero(fits))
+        placed = self._reserve_best(pod, offered)
+        return placed if isinstance(placed, Refusal) else [placed.node]
+
+    def place(self, pod: Pod, offered: Sequence[str] | None = None) -> Allocation | Refusal:
+        """Picks a node and cards, and reserves them. With no offer, every node is offered."""
+        return self._begin(pod) or self._reserve_best(pod, offered)
+
+    def prioritize(self, pod: Pod, offered: Sequence[str]) -> dict[str, int]:
+        """Only the policy's choice, which is reserved, gets the top score. Zeros are left out."""
+        if pod.passes_through or (not pod.request.claims and self._any_plain(offered)):
+            return {}
+        if self._begin(pod):
+            return {}
+        ranking = self.scoreboard.ranking(pod.request, self.inventory.fleet.mask(offered))
+        placed = self._reserve_best(pod, offered)
+        if isinstance(placed, Refusal):
+            return {}
+        # Each doubling of rank costs a point, so packing still guides a choice by preference.
+        names = self.inventory.fleet.names(ranking[: 2 ** (TOP_SCORE - 1) - 1])
+        scores = {name: TOP_SCORE - rank.bit_length() for rank, name in enumerate(names, 1)}
+        return scores | {placed.node: TOP_SCORE}
+
+    def confirm(self, uid: str, node: str) -> Allocation | Refusal:
+        """Checks again, just before the bind. If kube-scheduler chose otherwise, the pod moves."""
+        pod = self.pods.get(uid)
+        if pod is None:
+            return refusals.GONE
+        if pod.problem:
+            return pod.problem
+        held = self.inventory.allocations.get(uid)
+        if pod.node:
+            return held if held and held.node == node else refusals.ALREADY_BOUND
+        if not pod.request.claims:  # CPU and memory are for kube-scheduler to judge.
+            return self._reserve(pod, Allocation(node, pod.request))
+        if held and held.node == node and self.inventory.is_sound(uid):
+            return self._reserve(pod, held)
+        self.release(uid)
+        moved = self._reserve_best(pod, [node])
+        return refusals.TAKEN if isinstance(moved, Refusal) else moved
+
+    def release(self, uid: str) -> None:
+        """Undoes a reservation. Safe to repeat, and never frees a pod known to be bound."""
+        if self.reservations.cancel(uid):
+            self.inventory.hold(uid, None)
+
+    # What a timer asks.
+
+    def expire(self) -> None:
+        """kube-scheduler has no unreserve call, so a bind that never comes ends here."""
+        for uid in self.reservations.overdue():
+            self.release(uid)
+        for uid in self._unreported.overdue():
+            self.forget_pod(uid)
+
+    def due_for_waking(self, limit: int) -> list[Pod]:
+        return self._waiting.take_due(self.inventory.fleet, self.scoreboard.fits, limit)
+
+    # Views.
+
+    @property
+    def scoreboard(self) -> Scoreboard:
+        _ = self.inventory.fleet  # Brings the arrays that it reads up to date.
+        return self._scoreboard
+
+    @property
+    def hardware(self) -> Hardware:
+        if self._hardware.version != self.inventory.fleet.hardware_version:
+            self._hardware = Hardware(self.inventory.fleet)
+        return self._hardware
+
+    def fragmentation(self) -> Fragmentation:
+        """FGD's measure for the present mix, whatever the policy."""
+        states = self.inventory.fleet.states
+        workload = self.mix.workload(states.kinds)
+        return Fragmentation(states, typical_pods(workload, self._popularity))
+
+    def _remember(self, pod: Pod) -> None:
+        self.pods[pod.uid] = pod
+        if not pod.problem:
+            self.mix.observe(pod.uid, pod.request)
+
+    def _begin(self, pod: Pod) -> Refusal | None:
+        """A new attempt replaces the one before."""
+        known = self.pods.get(pod.uid)
+        if known and known.node:
+            return refusals.ALREADY_BOUND
+        if not known:
+            self._unreported.start(pod.uid)
+        self._remember(pod)
+        self._waiting.discard(pod.uid)
+        self.release(pod.uid)
+        return pod.problem
+
+    def _reserve_best(self, pod: Pod, offered: Sequence[str] | None) -> Allocation | Refusal:
+        if allocation := self._best(pod, pod.request, offered):
+            return self._reserve(pod, allocation)
+        self._waiting.add(pod, self.inventory.fleet.version)
+        return refusals.no_room(pod.request, self.hardware)
+
+    def _best(self, pod: Pod, request: Request, offered: Sequence[str] | None) -> Allocation | None:
+        scoreboard, fleet = self.scoreboard, self.inventory.fleet
+        for tier in self._current_tiers().for_pod(pod):
+            # The best of all is nearly always on offer, which saves looking up every name.
+            best = scoreboard.best(request, tier)
+            if best and offered is not None and best.node not in offered:
+                allowed: Bools = fleet.mask(offered)
+                best = scoreboard.best(request, allowed if tier is None else allowed & tier)
+            if best:
+                return best if request is pod.request else replace(best, request=pod.request)
+        return None
+
+    def _reserve(self, pod: Pod, allocation: Allocation) -> Allocation:
+        self.inventory.hold(pod.uid, allocation)
+        self.reservations.start(pod.uid)
+        if pod.uid in self._unreported:
+            self._unreported.start(pod.uid)
+        return allocation
+
+    def _filter_without_gpus(
+        self, pod: Pod, offered: Sequence[str], advisory: bool
+    ) -> Sequence[str]:
+        """Its CPU and memory can strand GPUs, so it goes to a GPU node only if it must."""
+        if pod.passes_through:
+            return offered
+        if self._any_plain(offered):
+            gpu_nodes = self._current_tiers().gpu_nodes
+            return [name for name in offered if name not in gpu_nodes]
+        best = None if advisory or pod.has_preferences else self._best(pod, pod.request, offered)
+        return [self._reserve(pod, best).node] if best else offered
+
+    def _any_plain(self, offered: Sequence[str]) -> bool:
+        return not self._current_tiers().gpu_nodes.issuperset(offered)
+
+    def _current_tiers(self) -> Tiers:
+        if self._tiers.version != self.inventory.fleet.hardware_version:
+            self._tiers = Tiers(self.inventory.fleet)
+        return self._tiers

@@ -1,0 +1,43 @@
+"""What the cluster could hold if it were empty, which tells "not now" from "never"."""
+
+import functools
+from dataclasses import replace
+
+from fairpack.model.node import Node
+from fairpack.model.request import Request
+from fairpack.placement import usage
+from fairpack.placement.cards import CardChooser
+from fairpack.placement.fleet import Fleet
+
+
+class Hardware:
+    """One example of each build of node, as of one `Fleet.hardware_version`. Shadows pass."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.version = fleet.hardware_version
+        self._nodes = [node for node in fleet.nodes if node.devices]
+        builds: dict[object, Node] = {}
+        for row, node in enumerate(fleet.nodes):
+            if node.devices:
+                sizes = tuple((device.units, device.numa) for device in node.devices)
+                builds.setdefault(
+                    (fleet.kind[row].tobytes(), sizes, node.cpu_milli, node.memory_mib), node
+                )
+        self.builds = list(builds.values())
+        self.kinds = {device.kind for node in self.builds for device in node.devices}
+        self._chooser = CardChooser()
+        self.could_hold = functools.lru_cache(maxsize=4096)(self._could_hold)
+
+    def _could_hold(self, request: Request) -> bool:
+        nodes = self.builds
+        if rules := request.rules:
+            if rules.ids:
+                nodes = [n for n in self._nodes if any(d.id in rules.ids for d in n.devices)]
+            else:  # The example might be the one node whose cards are barred.
+                request = replace(request, rules=replace(rules, barred_ids=frozenset()))
+        return any(
+            node.cpu_milli >= request.cpu_milli
+            and node.memory_mib >= request.memory_mib
+            and self._chooser.choose(node, usage.rooms_left(node, []), request) is not None
+            for node in nodes
+        )

@@ -1,0 +1,67 @@
+"""The sentences for a pod that found no room."""
+
+from dataclasses import replace
+
+from fairpack.engine.hardware import Hardware
+from fairpack.model.refusal import Reason, Refusal
+from fairpack.model.request import Claim, Request
+from fairpack.placement import room
+
+GONE = Refusal(Reason.NOT_READY, "the pod is gone, or is not known yet")
+ALREADY_BOUND = Refusal(Reason.INVALID_REQUEST, "the pod is already bound to a node")
+TAKEN = Refusal(Reason.NO_ROOM, "the chosen node no longer has room; the pod will be tried again")
+
+
+def no_room(request: Request, hardware: Hardware) -> Refusal:
+    if hardware.could_hold(request):
+        return Refusal(
+            Reason.NO_ROOM,
+            f"no eligible node has room for {describe(request)}; the pod will start when one has",
+        )
+    return Refusal(Reason.NEVER_FITS, _why_never(request, hardware))
+
+
+def describe(request: Request) -> str:
+    claims = " and ".join(map(_describe_claim, request.claims)) or "its CPU and memory"
+    return f"{claims} of type {_either(request.gpu_types)}" if request.gpu_types else claims
+
+
+def _why_never(request: Request, hardware: Hardware) -> str:
+    for claim in request.claims:
+        kinds = [kind for kind in hardware.kinds if kind.resource == claim.resource]
+        if not kinds:
+            return f"no node offers {claim.resource}; ask for another resource or add such a node"
+        types = frozenset(kind.gpu_type for kind in kinds)
+        if request.gpu_types and not request.gpu_types & types:
+            return (
+                f"no node offers {claim.resource} of type {_either(request.gpu_types)}; "
+                f"let the pod's GPU types include {_either(types)}"
+            )
+        if not any(room.need_of(claim, kind) for kind in kinds):
+            return (
+                f"no node can cut a card into {_describe_claim(claim)}; "
+                "ask for whole GPUs or for another size"
+            )
+    if hardware.could_hold(replace(request, cpu_milli=0, memory_mib=0)):
+        return (
+            f"no node with {describe(request)} also has {request.cpu_milli / 1000:g} CPUs and "
+            f"{request.memory_mib} MiB of memory; lower the pod's cpu or memory request"
+        )
+    if request.rules and hardware.could_hold(replace(request, rules=None)):
+        return (
+            f"no node has {describe(request)} within the pod's rules on card type, UUID, mode "
+            "or NUMA node; loosen those annotations"
+        )
+    return f"no node, even when empty, has {describe(request)}; ask for fewer or smaller GPUs"
+
+
+def _describe_claim(claim: Claim) -> str:
+    text = f"{claim.count} x {claim.resource}"
+    if not (share := claim.share):
+        return text
+    size = f"{share.memory_mib} MiB" if share.memory_mib else f"{share.milli / 10:g}% of a card"
+    return f"{text} ({size}, {share.cores}% of its cores)" if share.cores else f"{text} ({size})"
+
+
+def _either(names: frozenset[str]) -> str:
+    return " or ".join(sorted(names))

@@ -1,0 +1,38 @@
+"""Which nodes to try first: plain ones for a pod without GPUs, and softly tainted ones last."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairpack.model.constraints import SOFT_EFFECT
+from fairpack.model.node import Taint
+from fairpack.model.pod import Pod
+from fairpack.placement.arrays import Bools
+from fairpack.placement.fleet import Fleet
+
+
+class Tiers:
+    """As of one `Fleet.hardware_version`."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.version = fleet.hardware_version
+        self.gpu_nodes = frozenset(node.name for node in fleet.nodes if node.devices)
+        plain = fleet.is_open & ~fleet.has_gpus
+        self._plain = plain if plain.any() else None
+        self._tainted: dict[Taint, Bools] = defaultdict(lambda: np.zeros(len(fleet.nodes), bool))
+        for row, node in enumerate(fleet.nodes):
+            for taint in node.taints:
+                if taint.effect == SOFT_EFFECT:
+                    self._tainted[taint][row] = True
+
+    def for_pod(self, pod: Pod) -> Iterator[Bools | None]:
+        """Masks of rows, and last None for any row."""
+        if not pod.request.claims and self._plain is not None:
+            yield self._plain
+        avoided = [
+            rows for taint, rows in self._tainted.items() if not pod.constraints.tolerates(taint)
+        ]
+        if avoided:
+            yield ~np.logical_or.reduce(avoided)
+        yield None
