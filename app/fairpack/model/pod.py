@@ -21,6 +21,8 @@ class Pod:
     node: str | None = None
     grants: tuple[Grant, ...] = ()
     """The devices that a bound pod records."""
+    containers: int = 1
+    """How many it has, init containers included."""
     constraints: Constraints = _ANYWHERE
     has_preferences: bool = False
     """It states soft preferences, which only kube-scheduler can weigh."""

@@ -1,0 +1,62 @@
+"""Shares in the `alibabacloud.com/` form of the FGD authors' simulator. Nothing enforces them."""
+
+from fairpack.model.allocation import Allocation, Grant
+from fairpack.model.errors import InputError
+from fairpack.model.gpu_types import GpuTypes
+from fairpack.model.node import MAX_DEVICES, WHOLE, Device, Kind, Node, Sharing
+from fairpack.model.request import MAX_CARDS, Claim, Share
+from fairpack.stacks.counted import Offer
+from fairpack.stacks.values import Raw, count, items, quoted
+
+COUNT = "alibabacloud.com/gpu-count"
+MILLI = "alibabacloud.com/gpu-milli"
+MODEL = "alibabacloud.com/gpu-card-model"
+INDEX = "alibabacloud.com/gpu-index"
+ASSUME_TIME = "alibabacloud.com/assume-time"
+
+POD_ANNOTATIONS = (COUNT, MILLI, MODEL)
+
+
+def cards(offer: Offer, types: GpuTypes) -> list[Device]:
+    advertised = offer.allocatable.get(COUNT, offer.capacity.get(COUNT))
+    if advertised is None:
+        return []
+    product = offer.labels.get(MODEL) or "UNKNOWN"
+    model = types.model(product)
+    kind = Kind(resource=MILLI, gpu_type=model, model=model, sharing=Sharing.MILLI, product=product)
+    return [Device(str(index), kind) for index in range(count(COUNT, advertised, MAX_DEVICES))]
+
+
+def claim(pod_annotations: Raw) -> Claim | None:
+    wanted = count(f"annotation {COUNT}", pod_annotations.get(COUNT, "0"), MAX_CARDS)
+    milli = count(
+        f"annotation {MILLI}",
+        pod_annotations.get(MILLI, str(WHOLE if wanted else 0)),
+        WHOLE,
+        " (thousandths of each card)",
+    )
+    if milli and not wanted:
+        raise InputError(f"annotation {MILLI} is set but asks for no card; set {COUNT} to 1")
+    if wanted and not milli:
+        raise InputError(f"annotation {MILLI} is 0; use 1 to {WHOLE}, or set {COUNT} to 0")
+    if wanted > 1 and milli < WHOLE:
+        raise InputError(
+            f"annotation {MILLI} asks for part of several cards; set it to {WHOLE}, or {COUNT} to 1"
+        )
+    return Claim(MILLI, wanted, Share(milli) if milli < WHOLE else None) if wanted else None
+
+
+def grants(pod_annotations: Raw, claims: tuple[Claim, ...]) -> tuple[Grant, ...]:
+    held = next((claim for claim in claims if claim.resource == MILLI), None)
+    if held is None or not (indexes := items(INDEX, pod_annotations.get(INDEX), "-")):
+        return ()
+    ids = dict.fromkeys(str(count(INDEX, index, MAX_DEVICES - 1)) for index in indexes)
+    if len(ids) < held.count:
+        raise InputError(f"{INDEX} is {quoted(pod_annotations[INDEX])}, fewer cards than {COUNT}")
+    return tuple(Grant(card, held.share.milli if held.share else WHOLE) for card in ids)
+
+
+def annotations(node: Node, allocation: Allocation, now: float) -> dict[str, str]:
+    ours = {device.id for device in node.devices if device.kind.sharing is Sharing.MILLI}
+    held = sorted((grant.device for grant in allocation.grants if grant.device in ours), key=int)
+    return {INDEX: "-".join(held), ASSUME_TIME: str(int(now * 1e9))} if held else {}

@@ -1,0 +1,43 @@
+"""What cloud providers' labels say of a node's cards, for nodes without feature discovery."""
+
+from dataclasses import dataclass
+
+from fairpack.stacks.values import Raw, hint_number
+
+_GKE = "cloud.google.com/gke-"
+_GKE_MEMORY_MIB = {"nvidia-tesla-a100": 40960, "nvidia-tesla-v100": 16384}
+_KARPENTER = (
+    "karpenter.k8s.aws/instance-gpu-",
+    "eks.amazonaws.com/instance-gpu-",
+    "karpenter.azure.com/sku-gpu-",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    product: str
+    memory_mib: int = 0
+    profile: str = ""
+    """The MIG profile, when instances are offered as plain GPUs."""
+    replicas: int = 1
+
+
+def describe(labels: Raw, units: int) -> Description:
+    """`units` is how many GPUs the node advertises. The product is empty if no label names it."""
+    if product := labels.get(_GKE + "accelerator"):
+        return Description(
+            product,
+            _GKE_MEMORY_MIB.get(product, 0),
+            labels.get(_GKE + "gpu-partition-size", ""),
+            hint_number(labels.get(_GKE + "max-shared-clients-per-gpu")) or 1,
+        )
+    for prefix in _KARPENTER:
+        if product := labels.get(prefix + "name"):
+            cards = hint_number(labels.get(prefix + "count"))
+            return Description(
+                product,
+                hint_number(labels.get(prefix + "memory")),
+                # More units than cards is the only sign of sharing on such a node.
+                replicas=max(units // cards, 1) if cards else 1,
+            )
+    return Description(labels.get("k8s.amazonaws.com/accelerator", ""))

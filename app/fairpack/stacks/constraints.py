@@ -1,0 +1,51 @@
+"""Where a pod's spec says that it must, or would rather, run."""
+
+from typing import Any
+
+from fairpack.model.constraints import Constraints, Requirement, Toleration
+from fairpack.stacks.values import Raw, cached_by_content
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def read(spec: Raw) -> Constraints:
+    required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED)
+    return _constraints((spec.get("nodeSelector"), required, spec.get("tolerations")))
+
+
+def has_preferences(spec: Raw) -> bool:
+    for affinity in (spec.get("affinity") or {}).values():
+        if affinity and affinity.get(_PREFERRED):
+            return True
+    spreads = spec.get("topologySpreadConstraints") or ()
+    return any(spread.get("whenUnsatisfiable") == "ScheduleAnyway" for spread in spreads)
+
+
+@cached_by_content
+def _constraints(parts: list[Any]) -> Constraints:
+    selector, required, tolerations = parts
+    selected = tuple(Requirement(k, "In", (v,)) for k, v in sorted((selector or {}).items()))
+    if required is None:
+        return Constraints((selected,), _tolerations(tolerations))
+    # To Kubernetes, a term without requirements matches no node.
+    terms = filter(None, map(_requirements, required.get("nodeSelectorTerms") or ()))
+    return Constraints(tuple(selected + term for term in terms), _tolerations(tolerations))
+
+
+def _requirements(term: Raw) -> tuple[Requirement, ...]:
+    return tuple(
+        Requirement(entry["key"], entry["operator"], tuple(entry.get("values") or ()))
+        for entry in (*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ()))
+    )
+
+
+def _tolerations(entries: list[Raw] | None) -> tuple[Toleration, ...]:
+    return tuple(
+        Toleration(
+            entry.get("key") or "",
+            entry.get("value") or "" if entry.get("operator") in (None, "", "Equal") else None,
+            entry.get("effect") or "",
+        )
+        for entry in entries or ()
+    )

@@ -1,0 +1,86 @@
+"""Pod objects: identity, state and, once bound, the cards that they record."""
+
+from dataclasses import replace
+
+from fairpack.model.allocation import Grant
+from fairpack.model.errors import InputError
+from fairpack.model.pod import Pod
+from fairpack.model.refusal import Reason, Refusal
+from fairpack.model.request import Request
+from fairpack.stacks import alibaba, constraints, hami
+from fairpack.stacks.values import Raw, seconds
+
+REFUSAL_PREFIX = "fairpack: "
+SPEED_PROFILE = "fairpack.io/speed-profile"
+
+_GROUP_LABELS = (
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io/name",
+    "kueue.x-k8s.io/pod-group-name",
+)
+_GROUP_ANNOTATIONS = (
+    "scheduling.k8s.io/group-name",  # Volcano
+    "gang.scheduling.koordinator.sh/name",
+    "pod-group-name",  # KAI
+)
+_JOB_INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+def read(obj: Raw, request: Request, problem: Refusal | None) -> Pod:
+    metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status") or {}
+    annotations = metadata.get("annotations") or {}
+    node = spec.get("nodeName") or None
+    init_containers = len(spec.get("initContainers") or ())
+    grants: tuple[Grant, ...] = ()
+    if node and request.claims:
+        try:
+            grants = alibaba.grants(annotations, request.claims) + hami.record.grants(
+                annotations, request.claims, node, init_containers
+            )
+        except InputError as error:
+            whole_cards = tuple(replace(claim, share=None) for claim in request.claims)
+            request = replace(request, claims=whole_cards)
+            problem = problem or Refusal(Reason.INVALID_REQUEST, str(error))
+    scheduled = _scheduled_condition(status)
+    created = metadata.get("creationTimestamp")
+    bound = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
+    return Pod(
+        uid=metadata["uid"],
+        name=metadata["name"],
+        namespace=metadata.get("namespace") or "default",
+        request=request,
+        problem=problem,
+        node=node,
+        grants=grants,
+        containers=init_containers + len(spec["containers"]),
+        constraints=constraints.read(spec),
+        has_preferences=constraints.has_preferences(spec),
+        passes_through=bool(spec.get("resourceClaims")) and not (request.claims or problem),
+        was_refused=REFUSAL_PREFIX in (scheduled.get("message") or ""),
+        scheduler=spec.get("schedulerName") or "",
+        priority=int(spec.get("priority") or 0),
+        created=seconds(created),
+        started=seconds(bound or status.get("startTime") or created) if node else None,
+        terminating=bool(metadata.get("deletionTimestamp")),
+        gates=tuple([gate["name"] for gate in spec.get("schedulingGates") or ()]),
+        gang=_gang(metadata.get("labels") or {}, annotations),
+        speed_profile=annotations.get(SPEED_PROFILE, "").strip() or None,
+    )
+
+
+def _scheduled_condition(status: Raw) -> Raw:
+    conditions: list[Raw] = status.get("conditions") or []
+    for condition in reversed(conditions):
+        if condition["type"] == "PodScheduled":
+            return condition
+    return {}
+
+
+def _gang(labels: Raw, annotations: Raw) -> str | None:
+    for group in (*map(labels.get, _GROUP_LABELS), *map(annotations.get, _GROUP_ANNOTATIONS)):
+        if group:
+            return str(group)
+    if _JOB_INDEX in annotations or _JOB_INDEX in labels:
+        job = labels.get("batch.kubernetes.io/job-name") or labels.get("job-name")
+        return f"job/{job}" if job else None
+    return None

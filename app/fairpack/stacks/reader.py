@@ -1,0 +1,61 @@
+"""The way in for Node and Pod objects. One that is malformed never affects the others."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from fairpack.model.errors import InputError
+from fairpack.model.gpu_types import GpuTypes
+from fairpack.model.node import Node
+from fairpack.model.pod import Pod
+from fairpack.model.refusal import Reason, Refusal
+from fairpack.model.request import Request
+from fairpack.stacks import nodes, pods, requests
+from fairpack.stacks.values import MISSHAPEN, Raw, cached_by_content, cause
+
+_NOTHING = Request()
+
+
+class Reader:
+    def __init__(self, aliases: Mapping[str, str] = {}) -> None:
+        self._types = GpuTypes(aliases)
+        self._request = cached_by_content(partial(requests.read, self._types))
+
+    def node(self, obj: Raw) -> Node:
+        """Never raises: a malformed node comes back shadowed, with the reason."""
+        try:
+            return nodes.read(obj, self._types)
+        except (InputError, *MISSHAPEN) as error:
+            name = _text(obj, "metadata", "name")
+            return Node(name=name, cpu_milli=0, memory_mib=0, shadow=_malformed("node", error))
+
+    def pod(self, obj: Raw) -> Pod | None:
+        """None for a finished pod. Never raises: a bad request sets `Pod.problem`."""
+        if _text(obj, "status", "phase") in ("Succeeded", "Failed"):
+            return None
+        request = _NOTHING
+        try:
+            annotations = obj["metadata"].get("annotations") or {}
+            request, problem = self._request(requests.essentials(obj["spec"], annotations))
+            return pods.read(obj, request, problem)
+        except MISSHAPEN as error:
+            return Pod(
+                uid=_text(obj, "metadata", "uid"),
+                name=_text(obj, "metadata", "name"),
+                namespace=_text(obj, "metadata", "namespace") or "default",
+                request=request,
+                problem=Refusal(Reason.INVALID_REQUEST, _malformed("pod", error)),
+                node=_text(obj, "spec", "nodeName") or None,
+            )
+
+
+def _text(obj: Any, section: str, key: str) -> str:
+    try:
+        value = obj[section][key]
+    except MISSHAPEN:
+        return ""
+    return value if isinstance(value, str) else ""
+
+
+def _malformed(what: str, error: Exception) -> str:
+    return f"the {what} is malformed: {cause(error)}"
