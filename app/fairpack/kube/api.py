@@ -1,0 +1,199 @@
+"""A client for the API server that runs on the event loop and deals in plain dicts.
+
+The `kubernetes` package's own calls need a thread each and build a model for every object.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Mapping
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, Self
+
+import aiohttp
+import orjson
+
+import fairpack
+from fairpack.kube import credentials
+from fairpack.model.errors import FairpackError
+
+Object = dict[str, Any]
+
+REQUEST_SECONDS = 10.0
+_PAGE_SECONDS = 60.0
+_PAGE_OBJECTS = 500
+_TOKEN_CHECK_SECONDS = 30.0
+_CONNECTIONS = 64
+
+
+class ApiError(FairpackError):
+    """A call failed. `status` is 0 when no answer came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a write that failed so may have been applied all the same."""
+        return not self.status or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+    @property
+    def transient(self) -> bool:
+        return self.in_doubt or self.status == HTTPStatus.TOO_MANY_REQUESTS
+
+
+def pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+
+class Api:
+    """Use with `async with`. Every failure of a call is an `ApiError`, and none is retried."""
+
+    def __init__(self, kubeconfig: Path | None = None) -> None:
+        self._kubeconfig = kubeconfig
+        self._credentials = credentials.load(kubeconfig)
+        self._authorization: dict[str, str] = {}
+        self._authorized_until = 0.0
+        self._rejected = False
+        self._authorizing = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=_CONNECTIONS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={
+                "User-Agent": f"fairpack/{fairpack.__version__}",
+                "Accept": "application/json",
+                "Accept-Encoding": "identity",
+            },
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, path: str) -> Object:
+        return await self.call("GET", path)
+
+    async def find(self, path: str) -> Object | None:
+        """The object, or None if there is none."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+
+    async def create(self, path: str, obj: Object) -> Object:
+        return await self.call("POST", path, obj)
+
+    async def replace(self, path: str, obj: Object) -> Object:
+        return await self.call("PUT", path, obj)
+
+    async def patch(self, path: str, changes: Object) -> Object:
+        """A JSON merge patch. A `resourceVersion` or `uid` in it acts as a precondition."""
+        return await self.call("PATCH", path, changes)
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Object | None = None,
+        *,
+        query: Mapping[str, str] = {},
+        seconds: float = REQUEST_SECONDS,
+    ) -> Object:
+        # The server is told the time limit too, so that it gives up on a write when we do.
+        query = {**query, "timeout": f"{seconds}s"}
+        timeout = aiohttp.ClientTimeout(total=seconds)
+        async with self._request(method, path, body, query, timeout) as response:
+            reply: Object = orjson.loads(await response.read())
+            return reply
+
+    async def pages(self, path: str, query: Mapping[str, str] = {}) -> AsyncIterator[Object]:
+        """One consistent list, in pages small enough to parse without holding up the loop."""
+        query = {**query, "limit": str(_PAGE_OBJECTS)}
+        while True:
+            page = await self.call("GET", path, query=query, seconds=_PAGE_SECONDS)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query = {**query, "continue": token}
+
+    async def events(
+        self, path: str, query: Mapping[str, str], *, seconds: int
+    ) -> AsyncIterator[list[Object]]:
+        """One watch request's events in batches, after an empty batch that marks its start.
+
+        The server ends the request after `seconds`, so a longer silence is a dead connection.
+        """
+        query = {
+            **query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS, sock_read=1.5 * seconds)
+        async with self._request("GET", path, None, query, timeout) as response:
+            yield []
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                yield [orjson.loads(line) for line in lines]
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        body: Object | None,
+        query: Mapping[str, str],
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if time.monotonic() >= self._authorized_until:
+            await self._authorize()
+        server = self._credentials.configuration
+        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            async with self._session.request(
+                method,
+                server.host + path,
+                params=query,
+                data=None if body is None else orjson.dumps(body),
+                headers={**self._authorization, "Content-Type": content},
+                timeout=timeout,
+                ssl=self._credentials.tls,
+                server_hostname=server.tls_server_name,
+                proxy=server.proxy,
+            ) as response:
+                if response.status == HTTPStatus.UNAUTHORIZED:
+                    self._rejected, self._authorized_until = True, 0.0
+                if not response.ok:
+                    raise ApiError(response.status, await _explanation(response))
+                yield response
+        except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
+            cause = str(error) or "timed out"
+            raise ApiError(0, f"no answer from the API server: {cause}") from error
+
+    async def _authorize(self) -> None:
+        """Renews a token that is due. Rejected credentials are loaded afresh from their files."""
+        async with self._authorizing:
+            if time.monotonic() < self._authorized_until:
+                return
+            try:
+                if self._rejected:
+                    self._credentials = await asyncio.to_thread(credentials.load, self._kubeconfig)
+                self._authorization = await asyncio.to_thread(self._credentials.headers)
+            except Exception as error:  # Exec plugins and token files fail in many ways.
+                raise ApiError(HTTPStatus.UNAUTHORIZED, str(error)) from error
+            self._rejected, self._authorized_until = False, time.monotonic() + _TOKEN_CHECK_SECONDS
+
+
+async def _explanation(response: aiohttp.ClientResponse) -> str:
+    """The message of a Status object. A proxy or an overloaded server answers in plain text."""
+    try:
+        return str(orjson.loads(await response.read())["message"])
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return f"the API server answered {response.status} {response.reason}"

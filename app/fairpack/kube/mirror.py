@@ -1,0 +1,62 @@
+"""Keeps the engine's nodes and pods equal to the API server's."""
+
+import asyncio
+from collections import OrderedDict
+
+from fairpack.engine import Engine
+from fairpack.kube.api import Api, Object
+from fairpack.kube.watch import Watch
+from fairpack.stacks import Reader
+
+_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+_REMEMBERED_DEPARTURES = 20_000
+
+
+class Mirror:
+    def __init__(self, api: Api, reader: Reader, engine: Engine, *, watch_seconds: int = 30):
+        self._reader, self._engine = reader, engine
+        self._departed: OrderedDict[str, None] = OrderedDict()
+        self.nodes = Watch(
+            api,
+            "/api/v1/nodes",
+            update=lambda obj: engine.set_node(reader.node(obj)),
+            delete=engine.remove_node,
+            seconds=watch_seconds,
+        )
+        self.pods = Watch(
+            api,
+            "/api/v1/pods",
+            update=self._update_pod,
+            delete=self._delete_pod,
+            key="uid",
+            known=lambda: engine.pods,
+            query=_UNFINISHED,
+            seconds=watch_seconds,
+        )
+
+    @property
+    def synced(self) -> bool:
+        return self.nodes.synced and self.pods.synced
+
+    def has_departed(self, uid: str) -> bool:
+        """kube-scheduler may still ask about such a pod, and no later event would remove it."""
+        return uid in self._departed
+
+    def relist(self) -> None:
+        self.nodes.relist()
+        self.pods.relist()
+
+    async def run(self) -> None:
+        await asyncio.gather(self.nodes.run(), self.pods.run())
+
+    def _update_pod(self, obj: Object) -> None:
+        if pod := self._reader.pod(obj):
+            self._engine.observe_pod(pod)
+        else:
+            self._delete_pod(obj["metadata"]["uid"])
+
+    def _delete_pod(self, uid: str) -> None:
+        self._engine.forget_pod(uid)
+        self._departed[uid] = None
+        if len(self._departed) > _REMEMBERED_DEPARTURES:
+            self._departed.popitem(last=False)
