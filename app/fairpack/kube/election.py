@@ -112,8 +112,10 @@ class LeaseElection(SidecarElection):
             log.warning("giving up Lease %s: %s", self._name, error)
 
     async def _poll(self) -> None:
+        renewed = self._renewed
         await super()._poll()
         if self._is_ours():
+            self._renewed = renewed  # A write whose answer was lost may have landed long ago.
             if self._age() > self._seconds / 8:
                 await self._write()
         elif self._is_free():

@@ -1,0 +1,109 @@
+"""Turns a reservation into a Binding, and keeps it for as long as the Binding may exist."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+
+from fairpack import stacks
+from fairpack.engine import Engine
+from fairpack.kube.api import REQUEST_SECONDS, Api, ApiError, Object, pod_path
+from fairpack.kube.waiting import backoff
+from fairpack.model.allocation import Allocation
+from fairpack.model.errors import FairpackError
+from fairpack.model.pod import Pod
+from fairpack.model.refusal import Refusal
+
+log = logging.getLogger(__name__)
+
+_TRYING_SECONDS = 20.0
+_ANSWER_SECONDS = 22.0
+"""The longest that kube-scheduler is kept waiting. It is configured to wait for 30."""
+
+
+class BindError(FairpackError):
+    """The pod is not bound. kube-scheduler will schedule it again."""
+
+
+class Binder:
+    def __init__(self, api: Api, engine: Engine, leads: Callable[[], bool]) -> None:
+        self._api, self._engine, self._leads = api, engine, leads
+        self.in_flight: dict[str, asyncio.Task[str | None]] = {}
+        self.in_doubt: set[str] = set()
+        """The pods whose Binding got no answer, so that their reservations must not expire."""
+
+    async def bind(self, uid: str, node: str) -> str | None:
+        """Returns why the pod is not bound. A Binding in doubt is pursued after the return."""
+        if uid in self.in_flight:
+            return "an earlier bind of this pod is still in progress"
+        task = self.in_flight[uid] = asyncio.create_task(self._settle(uid, node))
+        done, _ = await asyncio.wait([task], timeout=_ANSWER_SECONDS)
+        return task.result() if done else "the API server has not answered the bind yet"
+
+    async def _settle(self, uid: str, node: str) -> str | None:
+        try:
+            await self._bind(uid, node, deadline=time.monotonic() + _TRYING_SECONDS)
+        except (BindError, ApiError) as error:
+            self._engine.release(uid)
+            return str(error)
+        finally:
+            del self.in_flight[uid]
+            self.in_doubt.discard(uid)
+        return None
+
+    async def _bind(self, uid: str, node_name: str, deadline: float) -> None:
+        allocation = self._engine.confirm(uid, node_name)
+        if isinstance(allocation, Refusal):
+            raise BindError(allocation.message)
+        pod, node = self._engine.pods[uid], self._engine.inventory.nodes[node_name]
+        annotations = stacks.binding_annotations(pod, node, allocation, time.time())
+        binding = {
+            "metadata": {"name": pod.name, "uid": uid, "annotations": annotations},
+            "target": {"kind": "Node", "name": node_name},
+        }
+        try:
+            await self._create(pod, binding, deadline)
+        except (BindError, ApiError) as error:
+            if uid not in self.in_doubt or await self._read_back(pod, error) != node_name:
+                raise
+        self._record(uid, allocation)
+
+    async def _create(self, pod: Pod, binding: Object, deadline: float) -> None:
+        """Sending a Binding again is safe: at most one can succeed."""
+        for delay in backoff():
+            if not self._leads():
+                raise BindError("this replica no longer leads")
+            try:
+                await self._api.create(pod_path(pod.namespace, pod.name) + "/binding", binding)
+                return
+            except ApiError as error:
+                if error.in_doubt:
+                    self.in_doubt.add(pod.uid)
+                if not error.transient or time.monotonic() + delay > deadline:
+                    raise
+                log.warning("binding %s/%s: %s", pod.namespace, pod.name, error)
+            await asyncio.sleep(delay)
+
+    async def _read_back(self, pod: Pod, last_error: Exception) -> str | None:
+        """The node that the pod is bound to, however long it takes to find out."""
+        if isinstance(last_error, ApiError) and last_error.in_doubt:
+            await asyncio.sleep(REQUEST_SECONDS)  # The server may still be at work on it.
+        delays = backoff()
+        while True:
+            with contextlib.suppress(ApiError):
+                found = await self._api.find(pod_path(pod.namespace, pod.name))
+                is_same = found and found["metadata"]["uid"] == pod.uid
+                return found["spec"].get("nodeName") if found and is_same else None
+            await asyncio.sleep(next(delays))
+
+    def _record(self, uid: str, allocation: Allocation) -> None:
+        """The pod holds its devices from now on, however long the watch takes to say so."""
+        pod = self._engine.pods.get(uid)
+        if pod and pod.node is None:
+            self._engine.observe_pod(
+                dataclasses.replace(
+                    pod, node=allocation.node, grants=allocation.grants, started=time.time()
+                )
+            )

@@ -1,0 +1,123 @@
+"""The port of the verbs: reads a call, gets it to the replica that decides, and always answers."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import aiohttp
+import orjson
+from fastapi import FastAPI, Request, Response
+
+from fairpack import stacks
+from fairpack.kube.api import Object
+from fairpack.kube.waiting import until
+from fairpack.web import verbs
+from fairpack.web.service import Service
+from fairpack.web.tls import Certificates
+from fairpack.web.verbs import CallError
+
+log = logging.getLogger(__name__)
+
+Verb = Callable[[Service, Object], Awaitable[object]]
+
+VERBS: dict[str, Verb] = {
+    "filter": verbs.filter_nodes,
+    "prioritize": verbs.prioritize,
+    "bind": verbs.bind,
+}
+
+MAX_REQUEST_MIB = 64
+_TAKEOVER_SECONDS = 5.0
+"""A call waits this long for a view, because an error would send its pod into back-off."""
+_FORWARDED = "fairpack-forwarded"
+_FORWARD_TIMEOUT = aiohttp.ClientTimeout(total=28, sock_connect=2)
+_JSON = "application/json"
+
+
+def create_app(
+    service: Service, peers: aiohttp.ClientSession, certificates: Certificates | None
+) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    for name, verb in VERBS.items():
+        # A plain route, since FastAPI's own would validate the name of every node.
+        app.add_route(f"/{name}", _Route(service, verb, peers, certificates).answer, ["POST"])
+    return app
+
+
+async def read_body(request: Request) -> bytes:
+    chunks, size = [], 0
+    declared = int(request.headers.get("content-length", 0))
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        size += len(chunk)
+        if max(size, declared) > MAX_REQUEST_MIB << 20:
+            raise CallError(f"the request is over {MAX_REQUEST_MIB} MiB; set nodeCacheCapable")
+    return b"".join(chunks)
+
+
+class _Route:
+    def __init__(
+        self,
+        service: Service,
+        verb: Verb,
+        peers: aiohttp.ClientSession,
+        certificates: Certificates | None,
+    ) -> None:
+        self._service, self._verb = service, verb
+        self._peers, self._certificates = peers, certificates
+
+    async def answer(self, request: Request) -> Response:
+        try:
+            body = await read_body(request)
+            if not self._service.deciding and (leader := await self._find_leader(request)):
+                return await self._forward(leader + request.url.path, body)
+            reply = await self._verb(self._service, _parse(body))
+        except CallError as error:
+            reply = self._failure(str(error))
+        except Exception as error:  # kube-scheduler would drop the body of a 500, cause and all.
+            log.exception("%s failed", request.url.path)
+            reply = self._failure(f"cannot handle the request: {error!r}")
+        return Response(orjson.dumps(reply), media_type=_JSON)
+
+    async def _find_leader(self, request: Request) -> str | None:
+        """The URL of the replica that decides, or None as soon as this one does."""
+        service, may_forward = self._service, _FORWARDED not in request.headers
+
+        def leader() -> str | None:
+            return service.election.leader_url if may_forward else None
+
+        if await until(lambda: service.deciding or leader(), _TAKEOVER_SECONDS):
+            return leader()
+        if service.election.term is None:
+            raise CallError("this replica is not the leader")
+        raise CallError("not yet in sync with the API server")
+
+    async def _forward(self, url: str, body: bytes) -> Response:
+        try:
+            async with self._peers.post(
+                url,
+                data=body,
+                headers={_FORWARDED: "true"},
+                ssl=self._certificates.client_context() if self._certificates else True,
+                timeout=_FORWARD_TIMEOUT,
+                raise_for_status=True,
+            ) as response:
+                reply = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            log.warning("forwarding to %s: %r", url, error)
+            raise CallError("the leading replica does not answer") from error
+        # The caller's next connection may reach the leader directly, and that one stays open.
+        return Response(reply, media_type=_JSON, headers={"connection": "close"})
+
+    def _failure(self, message: str) -> object:
+        """Prioritize has no way to report an error. Bind checks the node in any case."""
+        return [] if self._verb is verbs.prioritize else {"Error": stacks.REFUSAL_PREFIX + message}
+
+
+def _parse(body: bytes) -> Object:
+    try:
+        args = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise CallError(f"the request is not JSON: {error}") from None
+    if not isinstance(args, dict):
+        raise CallError("the request is not a JSON object")
+    return args

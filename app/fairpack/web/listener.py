@@ -1,0 +1,58 @@
+"""One HTTP port, among several on the same event loop."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from fairpack.model.errors import InputError
+from fairpack.web.tls import Certificates
+
+_KEEP_ALIVE_SECONDS = 120
+"""Longer than Go's 90, so that kube-scheduler never sends on a connection that we are closing."""
+_DRAIN_SECONDS = 25
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The service stops its ports itself, in order.
+
+
+@contextlib.asynccontextmanager
+async def listen(
+    app: ASGIApp, host: str, port: int, certificates: Certificates | None = None
+) -> AsyncIterator[None]:
+    """Serves during the block. On exit, answers the calls in progress before it returns."""
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    config.load()
+    config.ssl = certificates.server_context() if certificates else None
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([_open(host, port)]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving
+
+
+def _open(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except OSError as error:
+        raise InputError(f"cannot listen on {host} port {port}: {error.strerror}") from None

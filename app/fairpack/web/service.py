@@ -1,0 +1,102 @@
+"""The parts of one replica, and what runs when."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Callable, Coroutine
+
+from fairpack.engine import Engine
+from fairpack.kube import waking
+from fairpack.kube.api import Api
+from fairpack.kube.binding import Binder
+from fairpack.kube.election import Election, LeaseElection, SidecarElection
+from fairpack.kube.mirror import Mirror
+from fairpack.kube.waiting import until
+from fairpack.stacks import Reader
+from fairpack.web.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Loop = Callable[[], Coroutine[None, None, None]]
+
+_EXPIRY_INTERVAL_SECONDS = 1.0
+
+
+class Service:
+    """A loop that raises ends the process, since a replica with a dead part must not decide."""
+
+    def __init__(self, settings: Settings, api: Api) -> None:
+        self.settings, self.api = settings, api
+        self.reader = Reader(settings.gpu_aliases)
+        self.engine = Engine(
+            settings.policy,
+            popularity=settings.popularity,
+            reservation_seconds=settings.reservation_seconds,
+        )
+        self.mirror = Mirror(api, self.reader, self.engine, watch_seconds=settings.watch_seconds)
+        self.election = _election(settings, api)
+        self.binder = Binder(api, self.engine, lambda: self.leads)
+        self.loops: list[Loop] = [self.mirror.run, self.election.run, self._lead]
+        """What every replica runs."""
+        self.duties: list[Loop] = [self._expire, lambda: waking.wake_pods(api, self.engine)]
+        """What the leader runs, from its fresh view until its term ends."""
+        self._term: str | None = None
+
+    @property
+    def synced(self) -> bool:
+        return self.mirror.synced
+
+    @property
+    def leads(self) -> bool:
+        """Whether this replica leads, with a view that it took during the present term."""
+        return self._term is not None and self._term == self.election.term
+
+    @property
+    def deciding(self) -> bool:
+        return self.leads and self.synced
+
+    async def _lead(self) -> None:
+        while await until(lambda: self.election.term):
+            await self._hold(self.election.term)
+            log.warning("no longer leading")
+
+    async def _hold(self, term: str | None) -> None:
+        async with asyncio.TaskGroup() as group:
+            serving = group.create_task(self._serve_term(term))
+            await until(lambda: self.election.term != term)
+            self._term = None
+            serving.cancel()
+
+    async def _serve_term(self, term: str | None) -> None:
+        await asyncio.sleep(self.election.handover_seconds)
+        for uid, pod in list(self.engine.pods.items()):
+            if pod.node is None:
+                self.engine.release(uid)
+        self.mirror.relist()
+        await until(lambda: self.synced)
+        self._term = term
+        gc.freeze()  # Spares the collector from walking the whole cluster during a filter call.
+        nodes, pods = len(self.engine.inventory.nodes), len(self.engine.pods)
+        log.info("deciding, with %d nodes and %d pods", nodes, pods)
+        async with asyncio.TaskGroup() as group:
+            for duty in self.duties:
+                group.create_task(duty())
+
+    async def _expire(self) -> None:
+        while True:
+            await asyncio.sleep(_EXPIRY_INTERVAL_SECONDS)
+            if not self.binder.in_doubt:
+                self.engine.expire()
+
+
+def _election(settings: Settings, api: Api) -> Election:
+    if settings.election == "none" or settings.lease is None:
+        return Election()
+    if settings.election == "sidecar":
+        return SidecarElection(api, settings.lease, settings.identity)
+    host = str(settings.advertise_host)
+    scheme, host = "https" if settings.tls_dir else "http", f"[{host}]" if ":" in host else host
+    url = f"{scheme}://{host}:{settings.port}"
+    return LeaseElection(
+        api, settings.lease, settings.identity, url=url, seconds=settings.lease_seconds
+    )

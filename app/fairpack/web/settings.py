@@ -1,0 +1,178 @@
+"""The settings of `fairpack serve`. Flags outrank the environment, which outranks the file."""
+
+import difflib
+import ipaddress
+import logging
+import re
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+import yaml
+from pydantic import Field
+
+from fairpack import placement
+from fairpack.model.errors import InputError
+
+log = logging.getLogger(__name__)
+
+ENVIRONMENT_PREFIX = "FAIRPACK_"
+LEASE_PATTERN = r"[a-z0-9-]+/[a-z0-9.-]+"
+
+_OTHERS_VARIABLE = re.compile(r"FAIRPACK_(DATA=|(\w+_)?SERVICE_(HOST|PORT)|(\w+_)?PORT_\d+_|\w+=tcp:)")
+"""The data folder, and what kubelet sets for a Service whose name starts with `fairpack`."""
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    kubeconfig: Path | None = None
+    host: str = "127.0.0.1"
+    port: Port = 8888
+    metrics_host: str = "127.0.0.1"
+    metrics_port: Port = 9090
+    tls_dir: Path | None = None
+    insecure: bool = False
+
+    mode: Literal["exact", "advisory"] = "exact"
+    policy: str = placement.DEFAULT_POLICY
+    popularity: float = Field(0.95, gt=0, le=1)
+    gpu_aliases: dict[str, str] = {}
+    reservation_seconds: float = Field(600, gt=0)
+    watch_seconds: int = Field(30, ge=2, le=3600)
+
+    election: Literal["none", "sidecar", "lease"] = "none"
+    lease: str | None = None
+    lease_seconds: int = Field(15, ge=3)
+    identity: str = Field(default_factory=socket.gethostname)
+    advertise_host: str | None = None
+
+    @pydantic.field_validator("policy")
+    @classmethod
+    def _known_policy(cls, policy: str) -> str:
+        if policy not in placement.POLICIES:
+            raise ValueError(f"should be one of {', '.join(placement.POLICIES)}")
+        return policy
+
+    @pydantic.field_validator("lease")
+    @classmethod
+    def _qualified_lease(cls, lease: str | None) -> str | None:
+        if lease is not None and not re.fullmatch(LEASE_PATTERN, lease):
+            raise ValueError("should be NAMESPACE/NAME")
+        return lease
+
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.tls_dir or self.insecure or _is_loopback(self.host)):
+            raise ValueError(
+                f"host: whoever reaches {self.host} could bind pods; "
+                "set tls_dir, or set insecure to true if the network is trusted"
+            )
+        if self.election != "none" and not self.lease:
+            raise ValueError(f"lease: needed when election is {self.election}")
+        if self.election == "lease" and not self.advertise_host:
+            raise ValueError("advertise_host: needed when election is lease")
+        if self.port == self.metrics_port:
+            raise ValueError("metrics_port: should differ from port")
+        return self
+
+
+def load(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:
+    """Flags whose value is None were not given."""
+    layers = [(f"{file}: ", _read_file(file))] if file else []
+    layers += _read_environment(environment)
+    layers.append(("command line: ", {k: v for k, v in flags.items() if v is not None}))
+    values: dict[str, Any] = {}
+    for _, layer in layers:
+        values = _merged(values, layer)
+    try:
+        return Settings.model_validate(values)
+    except pydantic.ValidationError as errors:
+        error = errors.errors()[0]
+        source = next((name for name, layer in layers[::-1] if _holds(layer, error["loc"])), "")
+        raise InputError(source + _describe(error)) from None
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves scalars as text for their field's type to read, so that `off` is not a boolean."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := next((key for key in keys if keys.count(key) > 1), None):
+            raise yaml.YAMLError(f"{repeated}: given twice")
+        mapping = super().construct_mapping(node, deep)
+        return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
+
+
+def _parse(source: str, text: bytes | str) -> dict[str, Any]:
+    try:
+        documents = [document for document in yaml.load_all(text, _TextLoader) if document]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{source}: line {line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}: {str(error).splitlines()[0]}") from None
+    match documents:
+        case []:
+            return {}
+        case [dict() as values]:
+            return values
+    raise InputError(f"{source}: should be one YAML mapping, with lines of `key: value`")
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        return _parse(str(file), file.read_bytes())
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+
+
+def _read_environment(environment: Mapping[str, str]) -> list[tuple[str, dict[str, Any]]]:
+    layers = []
+    for name, text in environment.items():
+        if not name.startswith(ENVIRONMENT_PREFIX) or _OTHERS_VARIABLE.match(f"{name}={text}"):
+            continue
+        keys = name.removeprefix(ENVIRONMENT_PREFIX).lower().split("__")
+        if keys[0] not in Settings.model_fields:
+            log.warning("%s is ignored: %s", name, _unknown(keys[0]))
+        elif text:
+            value: Any = _parse(name, text) if text.startswith("{") else text
+            for key in reversed(keys):
+                value = {key: value}
+            layers.append((f"{name}: ", value))
+    return layers
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {key: _merged(below.get(key), value) for key, value in above.items()}
+    return above
+
+
+def _holds(values: Any, location: tuple[int | str, ...]) -> bool:
+    if not location or not isinstance(values, dict) or location[0] not in values:
+        return False
+    return len(location) == 1 or _holds(values[location[0]], location[1:])
+
+
+def _describe(error: Any) -> str:
+    key, cause = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        return f"{key}: {_unknown(key)}"
+    return f"{key}: {cause.removeprefix('Input ')} (got {error['input']!r})" if key else str(cause)
+
+
+def _unknown(key: str) -> str:
+    close = difflib.get_close_matches(key.lower(), Settings.model_fields, n=1, cutoff=0.75)
+    return "no such setting" + "".join(f"; did you mean {name}?" for name in close)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,71 @@
+"""The extender's verbs: kube-scheduler's arguments in, its result out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fairpack import stacks
+from fairpack.kube.api import Object
+from fairpack.model.errors import FairpackError
+from fairpack.model.pod import Pod
+from fairpack.model.refusal import Refusal
+from fairpack.web.service import Service
+
+
+class CallError(FairpackError):
+    """The call gets no verdict. kube-scheduler shows the message and tries again in seconds."""
+
+
+async def filter_nodes(service: Service, args: Object) -> Object:
+    pod, offered = waiting_pod(service, args), _offered(args)
+    verdict = service.engine.filter(pod, offered, advisory=service.settings.mode == "advisory")
+    if not isinstance(verdict, Refusal):
+        return _passing(verdict, args)
+    # One node carries the reason. kube-scheduler takes those left out as unresolvable too, and
+    # the pod's message then stays the same while the number of offered nodes changes.
+    reasons = dict.fromkeys(offered[:1], stacks.REFUSAL_PREFIX + verdict.message)
+    return {"NodeNames": [], "FailedAndUnresolvableNodes": reasons}
+
+
+async def prioritize(service: Service, args: Object) -> list[Object]:
+    scores = service.engine.prioritize(waiting_pod(service, args), _offered(args))
+    return [{"Host": host, "Score": score} for host, score in scores.items() if score]
+
+
+async def bind(service: Service, args: Object) -> Object:
+    if problem := await service.binder.bind(_field(args, "PodUID", str), _field(args, "Node", str)):
+        raise CallError(problem)
+    return {}
+
+
+def waiting_pod(service: Service, args: Object) -> Pod:
+    """The call's pod. kube-scheduler's view of it may be older than ours."""
+    obj = _field(args, "Pod", dict)
+    uid = _field(_field(obj, "metadata", dict), "uid", str)
+    known = service.engine.pods.get(uid)
+    if (known and known.node) or uid in service.binder.in_flight:
+        raise CallError("the pod is bound, or being bound, already")
+    if service.mirror.has_departed(uid) or not (pod := service.reader.pod(obj)):
+        raise CallError("the pod has finished or was deleted")
+    return pod
+
+
+def _offered(args: Object) -> list[str]:
+    if args.get("Nodes") is None:
+        names: list[str] = _field(args, "NodeNames", list)
+        return names
+    return [node["metadata"]["name"] for node in args["Nodes"]["items"] or ()]
+
+
+def _passing(names: Sequence[str], args: Object) -> Object:
+    if args.get("Nodes") is None:
+        return {"NodeNames": names}
+    # kube-scheduler scores the objects that it gets back, so they must be whole.
+    passing = set(names)
+    nodes = [node for node in args["Nodes"]["items"] if node["metadata"]["name"] in passing]
+    return {"Nodes": {"items": nodes}}
+
+
+def _field(obj: Object, name: str, kind: type) -> Any:
+    if not isinstance(value := obj.get(name), kind):
+        raise CallError(f"the request's {name} is missing or of the wrong type")
+    return value
