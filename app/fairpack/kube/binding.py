@@ -10,11 +10,14 @@ from collections.abc import Callable
 from fairpack import stacks
 from fairpack.engine import Engine
 from fairpack.kube.api import REQUEST_SECONDS, Api, ApiError, Object, pod_path
+from fairpack.kube.node_lock import NodeLocks
 from fairpack.kube.waiting import backoff
 from fairpack.model.allocation import Allocation
 from fairpack.model.errors import FairpackError
+from fairpack.model.node import Node
 from fairpack.model.pod import Pod
 from fairpack.model.refusal import Refusal
+from fairpack.stacks.hami import lock
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,7 @@ class BindError(FairpackError):
 class Binder:
     def __init__(self, api: Api, engine: Engine, leads: Callable[[], bool]) -> None:
         self._api, self._engine, self._leads = api, engine, leads
+        self._locks = NodeLocks(api, leads)
         self.in_flight: dict[str, asyncio.Task[str | None]] = {}
         self.in_doubt: set[str] = set()
         """The pods whose Binding got no answer, so that their reservations must not expire."""
@@ -45,7 +49,7 @@ class Binder:
     async def _settle(self, uid: str, node: str) -> str | None:
         try:
             await self._bind(uid, node, deadline=time.monotonic() + _TRYING_SECONDS)
-        except (BindError, ApiError) as error:
+        except FairpackError as error:
             self._engine.release(uid)
             return str(error)
         finally:
@@ -54,21 +58,31 @@ class Binder:
         return None
 
     async def _bind(self, uid: str, node_name: str, deadline: float) -> None:
-        allocation = self._engine.confirm(uid, node_name)
+        pod, node, allocation = self._confirm(uid, node_name)
+        if not lock.needed(node, allocation):
+            return await self._commit(pod, node, allocation, deadline)
+        async with self._locks.handed_to(pod, node_name, deadline):
+            # The pod or its card may have gone during the wait.
+            return await self._commit(*self._confirm(uid, node_name), deadline)
+
+    def _confirm(self, uid: str, node: str) -> tuple[Pod, Node, Allocation]:
+        allocation = self._engine.confirm(uid, node)
         if isinstance(allocation, Refusal):
             raise BindError(allocation.message)
-        pod, node = self._engine.pods[uid], self._engine.inventory.nodes[node_name]
+        return self._engine.pods[uid], self._engine.inventory.nodes[node], allocation
+
+    async def _commit(self, pod: Pod, node: Node, allocation: Allocation, deadline: float) -> None:
         annotations = stacks.binding_annotations(pod, node, allocation, time.time())
         binding = {
-            "metadata": {"name": pod.name, "uid": uid, "annotations": annotations},
-            "target": {"kind": "Node", "name": node_name},
+            "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
+            "target": {"kind": "Node", "name": node.name},
         }
         try:
             await self._create(pod, binding, deadline)
-        except (BindError, ApiError) as error:
-            if uid not in self.in_doubt or await self._read_back(pod, error) != node_name:
+        except FairpackError as error:
+            if pod.uid not in self.in_doubt or await self._read_back(pod, error) != node.name:
                 raise
-        self._record(uid, allocation)
+        self._record(pod.uid, allocation)
 
     async def _create(self, pod: Pod, binding: Object, deadline: float) -> None:
         """Sending a Binding again is safe: at most one can succeed."""
