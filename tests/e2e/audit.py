@@ -63,7 +63,9 @@ def peak(pod, usage):
 
 def requested(_, container):
     requests = container.get("resources", {}).get("requests", {})
-    counted = (n for n in requests if not n.startswith(("nvidia.com/gpumem", "nvidia.com/gpucores")))
+    counted = (
+        n for n in requests if not n.startswith(("nvidia.com/gpumem", "nvidia.com/gpucores"))
+    )
     return Counter({("node", name): parse_quantity(requests[name]) for name in counted})
 
 
@@ -85,7 +87,9 @@ def hami_rows(pod):
         held = Counter()
         for device in filter(None, "".join(rows[index : index + 1]).split(":")):
             card, _, memory, cores = device.split(",")
-            held.update({(card, "MiB"): int(memory), (card, "cores"): int(cores), (card, "slots"): 1})
+            held.update(
+                {(card, "MiB"): int(memory), (card, "cores"): int(cores), (card, "slots"): 1}
+            )
         return held
 
     return usage

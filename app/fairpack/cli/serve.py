@@ -14,7 +14,9 @@ def serve(
         Path | None, Option(help="Default: $KUBECONFIG, the service account, ~/.kube/config.")
     ] = None,
     port: Annotated[int | None, Option(help="For kube-scheduler's calls. Default: 8888.")] = None,
-    metrics_port: Annotated[int | None, Option(help="For probes and metrics. Default: 9090.")] = None,
+    metrics_port: Annotated[
+        int | None, Option(help="For probes and metrics. Default: 9090.")
+    ] = None,
     policy: Annotated[str | None, Option(help="How pods are placed.")] = None,
     mode: Annotated[str | None, Option(help="exact (the default) or advisory.")] = None,
 ) -> None:

@@ -31,7 +31,9 @@ async def serve(settings: Settings) -> None:
         service = Service(settings, api)
         probes = monitoring.create_app(service)
         verbs = extender.create_app(service, peers, certificates)
-        await ports.enter_async_context(listen(probes, settings.metrics_host, settings.metrics_port))
+        await ports.enter_async_context(
+            listen(probes, settings.metrics_host, settings.metrics_port)
+        )
         await ports.enter_async_context(listen(verbs, settings.host, settings.port, certificates))
         log.info("serving on %s port %d, in %s mode", settings.host, settings.port, settings.mode)
         async with asyncio.TaskGroup() as group:

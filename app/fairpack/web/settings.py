@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 ENVIRONMENT_PREFIX = "FAIRPACK_"
 LEASE_PATTERN = r"[a-z0-9-]+/[a-z0-9.-]+"
 
-_OTHERS_VARIABLE = re.compile(r"FAIRPACK_(DATA=|(\w+_)?SERVICE_(HOST|PORT)|(\w+_)?PORT_\d+_|\w+=tcp:)")
+_OTHERS_VARIABLE = re.compile(
+    r"FAIRPACK_(DATA=|(\w+_)?SERVICE_(HOST|PORT)|(\w+_)?PORT_\d+_|\w+=tcp:)"
+)
 """The data folder, and what kubelet sets for a Service whose name starts with `fairpack`."""
 
 Port = Annotated[int, Field(ge=1, le=65535)]
