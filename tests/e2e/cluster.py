@@ -10,6 +10,13 @@ import httpx
 from fairpack.sandbox.processes import Process, answers, free_port
 from fairpack.web import scheduler_config
 from tests.e2e import audit
+from tests.manifests import share_pod
+
+
+def bound_share(name, node, milli=1000, cards="0"):
+    """A pod that some scheduler placed earlier."""
+    index = {"alibabacloud.com/gpu-index": cards}
+    return share_pod(name, milli, len(cards.split("-")), nodeName=node, annotations=index)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.certificates import Authority
 from tests.e2e.cluster import Cluster
 from tests.e2e.relay import Relay
 
@@ -16,3 +17,8 @@ def cluster(control_plane, api):
 def relay(control_plane):
     with Relay(control_plane) as relay:
         yield relay
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path / "authority")

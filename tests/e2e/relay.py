@@ -31,7 +31,7 @@ class Relay:
         config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{self._port}"}
         self.kubeconfig = Path(f"{control_plane.kubeconfig}-{self._port}")
         self.kubeconfig.write_text(json.dumps(config))
-        self._watches = set()
+        self._watches, self._frozen = set(), set()
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -47,6 +47,10 @@ class Relay:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    def freeze_watches(self):
+        """The open watches stay open and never deliver again."""
+        self._frozen = set(self._watches)
 
     def cut_watches(self):
         async def cut():
@@ -93,7 +97,11 @@ class Relay:
                 return response
             await response.prepare(request)
             async for chunk in upstream.content.iter_any():
-                while collection in self.stalled:
-                    await asyncio.sleep(0.02)
+                await self._hold(request, collection)
                 await response.write(chunk)
+            await self._hold(request, collection)
             return response
+
+    async def _hold(self, request, collection):
+        while collection in self.stalled or request.transport in self._frozen:
+            await asyncio.sleep(0.02)

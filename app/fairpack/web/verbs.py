@@ -41,9 +41,8 @@ def waiting_pod(service: Service, args: Object) -> Pod:
     """The call's pod. kube-scheduler's view of it may be older than ours."""
     obj = _field(args, "Pod", dict)
     uid = _field(_field(obj, "metadata", dict), "uid", str)
-    known = service.engine.pods.get(uid)
-    if (known and known.node) or uid in service.binder.in_flight:
-        raise CallError("the pod is bound, or being bound, already")
+    if uid in service.binder.in_flight:
+        raise CallError("an earlier bind of this pod is still in progress")
     if service.mirror.has_departed(uid) or not (pod := service.reader.pod(obj)):
         raise CallError("the pod has finished or was deleted")
     return pod
