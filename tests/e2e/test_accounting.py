@@ -32,7 +32,10 @@ def test_a_terminating_pod_holds_its_gpu_across_a_restart(cluster, eventually):
 @pytest.mark.parametrize("late", ["nodes", "pods"])
 def test_nothing_is_decided_until_both_lists_are_in(cluster, relay, eventually, late):
     *_, big, small = cluster.create(
-        share_node("n", gpus=1), bound_share("p", "n", 700), share_pod("b", 400), share_pod("s", 300)
+        share_node("n", gpus=1),
+        bound_share("p", "n", 700),
+        share_pod("b", 400),
+        share_pod("s", 300),
     )
     relay.stalled.add(late)
     replica = cluster.serve(kubeconfig=relay.kubeconfig, wait=["not synced"])
@@ -106,7 +109,13 @@ def test_a_reservation_runs_out_but_a_binding_does_not(cluster, relay, one_card,
 
 @pytest.mark.parametrize(
     ("faults", "is_bound"),
-    [([429, 429], True), ([500], True), (["lose reply"], True), ([403], False), ([504, 403], False)],
+    [
+        ([429, 429], True),
+        ([500], True),
+        (["lose reply"], True),
+        ([403], False),
+        ([504, 403], False),
+    ],
     ids=str,
 )
 def test_the_share_is_held_exactly_if_the_bind_landed(cluster, relay, one_card, faults, is_bound):
