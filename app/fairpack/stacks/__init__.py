@@ -1,14 +1,28 @@
 """One module per GPU stack: Node and Pod objects in, model values and annotations out."""
 
+from fairpack.model import mig_geometry
 from fairpack.model.allocation import Allocation
 from fairpack.model.node import Node
 from fairpack.model.pod import Pod
-from fairpack.stacks import alibaba, hami
+from fairpack.stacks import alibaba, amd, hami, nvidia
 from fairpack.stacks.hami.requests import IGNORED_RESOURCES
 from fairpack.stacks.pods import REFUSAL_PREFIX
 from fairpack.stacks.reader import Reader
 
-__all__ = ["IGNORED_RESOURCES", "REFUSAL_PREFIX", "Reader", "binding_annotations", "hami"]
+__all__ = [
+    "IGNORED_RESOURCES",
+    "MANAGED_RESOURCES",
+    "REFUSAL_PREFIX",
+    "Reader",
+    "binding_annotations",
+    "hami",
+]
+
+MANAGED_RESOURCES = frozenset(
+    {nvidia.GPU, f"{nvidia.GPU}.shared", amd.GPU, alibaba.COUNT, alibaba.MILLI, *IGNORED_RESOURCES}
+    | {f"nvidia.com/mig-{p.name}" for known in mig_geometry.PROFILES.values() for p in known}
+)
+"""The GPU resources that can be named in advance. kube-scheduler has no wildcards."""
 
 
 def binding_annotations(pod: Pod, node: Node, allocation: Allocation, now: float) -> dict[str, str]:

@@ -51,7 +51,7 @@ def default_profile(
     resources: Iterable[str] = (),
 ) -> Object:
     """The cluster's own scheduler, which sends only the pods that ask for a GPU resource."""
-    names = sorted({*stacks.MANAGED_RESOURCES, *stacks.IGNORED_RESOURCES, *resources})
+    names = sorted({*stacks.MANAGED_RESOURCES, *resources})
     managed = [
         {"name": name, "ignoredByScheduler": name in stacks.IGNORED_RESOURCES} for name in names
     ]
