@@ -73,7 +73,9 @@ class GpuTypes:
     """The built-in names, and over them the operator's `aliases` from a spelling to a name."""
 
     def __init__(self, aliases: Mapping[str, str] = {}) -> None:
-        names = {old: _BUILT_IN.get(_key(new), new.strip()) for old, new in aliases.items()}
+        names = {
+            old: _BUILT_IN.get(_key(new), "-".join(_words(new))) for old, new in aliases.items()
+        }
         self._aliases = {_key(name): name for name in names.values()}
         self._aliases |= {_key(spelling): name for spelling, name in names.items()}
 

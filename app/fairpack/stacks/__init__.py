@@ -1,6 +1,5 @@
 """One module per GPU stack: Node and Pod objects in, model values and annotations out."""
 
-from fairpack.model import mig_geometry
 from fairpack.model.allocation import Allocation
 from fairpack.model.node import Node
 from fairpack.model.pod import Pod
@@ -19,8 +18,7 @@ __all__ = [
 ]
 
 MANAGED_RESOURCES = frozenset(
-    {nvidia.GPU, f"{nvidia.GPU}.shared", amd.GPU, alibaba.COUNT, alibaba.MILLI, *IGNORED_RESOURCES}
-    | {f"nvidia.com/mig-{p.name}" for known in mig_geometry.PROFILES.values() for p in known}
+    {*nvidia.KNOWN_RESOURCES, amd.GPU, alibaba.COUNT, alibaba.MILLI, *IGNORED_RESOURCES}
 )
 """The GPU resources that can be named in advance. kube-scheduler has no wildcards."""
 

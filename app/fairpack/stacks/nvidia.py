@@ -15,7 +15,14 @@ from fairpack.stacks.values import Raw, hint_number
 GPU = "nvidia.com/gpu"
 RESOURCES = re.compile(r"nvidia\.com/(?:gpu|mig-(?P<profile>.+?))(?P<renamed>\.shared)?")
 
-_UNKNOWN_MODEL = "UNKNOWN-NVIDIA"
+_PROFILE_NAMES = sorted({profile.name for profiles in PROFILES.values() for profile in profiles})
+KNOWN_RESOURCES = tuple(
+    name + ending
+    for name in (GPU, *(f"nvidia.com/mig-{profile}" for profile in _PROFILE_NAMES))
+    for ending in ("", ".shared")
+)
+
+UNKNOWN_MODEL = "UNKNOWN-NVIDIA"
 _USUAL_CARD_SLICES = 7
 
 
@@ -56,7 +63,7 @@ def _kind(resource: str, offer: Offer, types: GpuTypes) -> Kind:
     if not renamed and offer.installed(f"{resource}.shared"):
         replicas = 1  # The labels describe the renamed resource.
     memory_mib = 0 if labelled_profile else hint_number(labels.get(f"{GPU}.memory"))
-    model = types.model(product, memory_mib or cloud.memory_mib) if product else _UNKNOWN_MODEL
+    model = types.model(product, memory_mib or cloud.memory_mib) if product else UNKNOWN_MODEL
     shared = renamed or replicas > 1 or (marked_shared and bool(own_product))
     return Kind(
         resource=resource,
@@ -64,7 +71,7 @@ def _kind(resource: str, offer: Offer, types: GpuTypes) -> Kind:
         model=model,
         sharing=Sharing.COUNTED,
         unit_gpus=(_instance_gpus(model, profile) if profile else 1) / replicas,
-        product=product.replace("-", " "),
+        product=product,
     )
 
 

@@ -155,8 +155,10 @@ def _stated(values: Raw, keys: tuple[str, ...]) -> str | None:
 
 def _whole_cards(containers: list[_Container], annotations: Raw) -> Iterator[Claim]:
     """The most that an invalid request can be holding."""
-    if _stated(annotations, _ALIBABA_AMOUNTS):
-        yield Claim(alibaba.MILLI, _at_least_one(annotations.get(alibaba.COUNT, "1")))
+    for values in (annotations, *(container.resources for container in containers)):
+        if _stated(values, _ALIBABA_AMOUNTS):
+            yield Claim(alibaba.MILLI, _at_least_one(values.get(alibaba.COUNT, "1")))
+            break
     for container in containers:
         resources = container.resources
         names = {name for name in _gpu_resources(container) if resources[name] != "0"}

@@ -22,6 +22,7 @@ MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 MIB = 2**20
 MAX_QUANTITY = 2**53
 MAX_LIST_CHARACTERS = 4096
+_MAX_QUANTITY_CHARACTERS = 64
 _MAX_CACHED_BYTES = 8192
 
 T = TypeVar("T")
@@ -43,7 +44,7 @@ def quantity(field: str, text: str, scale: int = 1) -> int:
     try:
         value: Decimal = parse_quantity(text)
         # Compared as a Decimal first: an integer with a huge exponent would take minutes to build.
-        if 0 <= value <= MAX_QUANTITY // scale:
+        if len(str(text)) <= _MAX_QUANTITY_CHARACTERS and 0 <= value <= MAX_QUANTITY // scale:
             return math.ceil(value * scale)
     except (ArithmeticError, ValueError):
         pass

@@ -11,8 +11,8 @@ from fairpack.model.gpu_types import GpuTypes
 from fairpack.model.mig import MAX_SLOTS, MigProfile
 from fairpack.model.node import MAX_DEVICES, Device, Kind, Node, Sharing
 from fairpack.stacks.counted import Offer
-from fairpack.stacks.nvidia import GPU
-from fairpack.stacks.values import MISSHAPEN, Raw, cause, items, quoted
+from fairpack.stacks.nvidia import GPU, RESOURCES, UNKNOWN_MODEL
+from fairpack.stacks.values import MISSHAPEN, Raw, cause, hint_number, items, quoted
 
 REGISTER = "hami.io/node-nvidia-register"
 SCORES = "hami.io/node-nvidia-score"
@@ -38,9 +38,7 @@ def cards(offer: Offer, types: GpuTypes) -> list[Device]:
             raise ValueError("it lists a card twice")
     except MISSHAPEN as error:
         raise InputError(f"HAMi's annotation {REGISTER} is unreadable: {cause(error)}") from error
-    # The annotation outlives the plugin. HAMi's advertises every slot, NVIDIA's own every card.
-    replaced = offer.installed(GPU) == len(devices) < sum(card.kind.slots for card in devices)
-    return [] if replaced else devices
+    return [] if _left_over(devices, offer) else devices
 
 
 def links(offer: Offer, devices: list[Device]) -> dict[tuple[str, str], int]:
@@ -70,6 +68,16 @@ def number(entry: Raw, key: str, least: int = 0, most: int = _MAX_NUMBER) -> int
     if type(value) is not int or not least <= value <= most:
         raise ValueError(f"{key} is {quoted(value)}, not a whole number from {least} to {most}")
     return value
+
+
+def _left_over(devices: list[Device], offer: Offer) -> bool:
+    """The annotation outlives HAMi, and NVIDIA's own plugin may have taken the cards since."""
+    advertised = offer.installed(GPU)
+    if not advertised:
+        return bool(offer.resources(RESOURCES))
+    if advertised == sum(card.kind.slots for card in devices):
+        return False
+    return advertised == len(devices) * (hint_number(offer.labels.get(f"{GPU}.replicas")) or 1)
 
 
 def _text_entries(text: str) -> Iterator[dict[str, Any]]:
@@ -104,7 +112,7 @@ def _card(entry: Raw, offer: Offer, cordoned: list[str], types: GpuTypes) -> Dev
 
 
 def _kind(entry: Raw, types: GpuTypes) -> Kind:
-    mode, product = entry.get("mode") or "hami-core", entry.get("type") or "UNKNOWN-NVIDIA"
+    mode, product = entry.get("mode") or "hami-core", entry.get("type") or UNKNOWN_MODEL
     published = (entry.get("migProfiles") or ()) if mode == "mig" else ()
     if len(published) > _MAX_PROFILES:
         raise ValueError(f"a card has more than {_MAX_PROFILES} MIG profiles")
