@@ -26,9 +26,13 @@ def test_the_own_profile_sends_every_pod_and_leaves_the_default_lease_alone():
 
 def test_the_default_scheduler_ignores_only_resources_that_no_node_advertises():
     config = scheduler_config("--url", URL, "--default-scheduler", "--resource", "amd.com/cpx_nps4")
-    ignored = {r["name"]: r["ignoredByScheduler"] for r in config["extenders"][0]["managedResources"]}
+    ignored = {
+        r["name"]: r["ignoredByScheduler"] for r in config["extenders"][0]["managedResources"]
+    }
     assert ignored["nvidia.com/gpumem"]
-    assert not any(ignored[n] for n in ("nvidia.com/gpu", "nvidia.com/mig-1g.5gb", "amd.com/cpx_nps4"))
+    assert not any(
+        ignored[n] for n in ("nvidia.com/gpu", "nvidia.com/mig-1g.5gb", "amd.com/cpx_nps4")
+    )
 
 
 @pytest.mark.parametrize(

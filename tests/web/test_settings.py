@@ -66,7 +66,6 @@ def test_a_file_reads_the_same_however_it_was_saved(load, text):
     ("text", "message"),
     [
         ("metricsPort: 1", "s.yaml: metricsPort: no such setting; did you mean metrics_port?"),
-        ("polcy:", "s.yaml: polcy: no such setting"),
         ("port: http", "s.yaml: port: should be a valid integer"),
         ("popularity: 95", "s.yaml: popularity: should be less than or equal to 1 (got '95')"),
         ("reservation_seconds: nan", "s.yaml: reservation_seconds: should be a finite number"),

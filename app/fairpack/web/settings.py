@@ -69,15 +69,18 @@ class Settings(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
+        """Each message starts with the key to blame."""
         if not (self.tls_dir or self.insecure or _is_loopback(self.host)):
             raise ValueError(
                 f"host: whoever reaches {self.host} could bind pods; "
                 "set tls_dir, or set insecure to true if the network is trusted"
             )
         if self.election != "none" and not self.lease:
-            raise ValueError(f"lease: needed when election is {self.election}")
+            raise ValueError("election: needs lease, as NAMESPACE/NAME")
+        if self.election == "none" and self.lease:
+            raise ValueError("lease: needs election, as sidecar or lease")
         if self.election == "lease" and not self.advertise_host:
-            raise ValueError("advertise_host: needed when election is lease")
+            raise ValueError("election: needs advertise_host, the address of this replica")
         if self.port == self.metrics_port:
             raise ValueError("metrics_port: should differ from port")
         return self
@@ -94,9 +97,10 @@ def load(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, 
     try:
         return Settings.model_validate(values)
     except pydantic.ValidationError as errors:
-        error = errors.errors()[0]
-        source = next((name for name, layer in layers[::-1] if _holds(layer, error["loc"])), "")
-        raise InputError(source + _describe(error)) from None
+        problem = _describe(errors.errors()[0])
+        location = errors.errors()[0]["loc"] or (problem.partition(":")[0],)
+        source = next((name for name, layer in layers[::-1] if _holds(layer, location)), "")
+        raise InputError(source + problem) from None
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -156,7 +160,7 @@ def _merged(below: Any, above: Any) -> Any:
 
 
 def _holds(values: Any, location: tuple[int | str, ...]) -> bool:
-    if not location or not isinstance(values, dict) or location[0] not in values:
+    if not isinstance(values, dict) or location[0] not in values:
         return False
     return len(location) == 1 or _holds(values[location[0]], location[1:])
 
