@@ -20,6 +20,7 @@ from fairpack.model.errors import FairpackError, InputError
 
 Object = dict[str, Any]
 
+_JSON = "application/json"
 _CONNECTIONS = 8
 _TIMEOUT = urllib3.Timeout(connect=5, read=120)
 
@@ -72,6 +73,13 @@ class Api:
         """Apply a JSON merge patch, in which None removes a key."""
         return self.call("PATCH", self._path(resource, name, namespace), patch)
 
+    def apply(self, resource: str, obj: Object, manager: str) -> None:
+        """Server-side apply: what `manager` applied earlier, and now leaves out, is removed."""
+        metadata = obj["metadata"]
+        query = {"fieldManager": manager, "force": "true"}
+        path = self._path(resource, metadata["name"], metadata.get("namespace", "default"), **query)
+        self._send("PATCH", path, obj, content_type="application/apply-patch+yaml")
+
     def delete(self, resource: str, name: str, namespace: str = "default", grace: int = 0) -> None:
         self.call("DELETE", self._path(resource, name, namespace), {"gracePeriodSeconds": grace})
 
@@ -103,14 +111,21 @@ class Api:
         return True
 
     def call(self, method: str, path: str, body: Object | None = None) -> Object:
-        reply: Object = orjson.loads(self._send(method, path, body).data)
+        content_type = "application/merge-patch+json" if method == "PATCH" else _JSON
+        reply: Object = orjson.loads(self._send(method, path, body, content_type=content_type).data)
         return reply
 
     def _send(
-        self, method: str, path: str, body: Object | None = None, *, stream: bool = False
+        self,
+        method: str,
+        path: str,
+        body: Object | None = None,
+        *,
+        content_type: str = _JSON,
+        stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
         headers = {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
-        headers["Content-Type"] = f"application/{'merge-patch+' if method == 'PATCH' else ''}json"
+        headers["Content-Type"] = content_type
         try:
             response = self._pool.request(
                 method,
@@ -124,7 +139,7 @@ class Api:
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(f"cannot reach {self._settings.host}: {error}") from error
         if response.status >= HTTPStatus.BAD_REQUEST:
-            is_json = response.headers.get("Content-Type") == "application/json"
+            is_json = response.headers.get("Content-Type") == _JSON
             reason = response.json().get("message") if is_json else response.reason
             raise ApiError(f"{method} {path}: {reason}", response.status)
         return response

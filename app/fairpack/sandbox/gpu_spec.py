@@ -40,7 +40,7 @@ _MODEL_NAME = r"^[A-Za-z0-9]([A-Za-z0-9 ._-]{0,38}[A-Za-z0-9])?$"
 
 class StaticMig(pydantic.BaseModel, extra="forbid", frozen=True):
     strategy: Literal["single", "mixed"] = "mixed"
-    cards: int | None = Field(None, ge=1)
+    cards: int | None = Field(default=None, ge=1)
     """How many cards are cut, from the first. All by default."""
     instances: dict[str, Annotated[int, Field(ge=1, le=MAX_SLOTS)]] = Field(min_length=1)
     """Per cut card, by profile."""
@@ -49,9 +49,9 @@ class StaticMig(pydantic.BaseModel, extra="forbid", frozen=True):
 class GpuSpec(pydantic.BaseModel, extra="forbid", frozen=True):
     stack: Literal["nvidia", "hami", "hami-mig", "alibaba"] = "nvidia"
     model: str = Field(pattern=_MODEL_NAME)
-    memory_mib: int | None = Field(None, ge=1, le=2**24)
-    cards: int = Field(1, ge=1, le=MAX_DEVICES)
-    replicas: int | None = Field(None, ge=1, le=100)
+    memory_mib: int | None = Field(default=None, ge=1, le=2**24)
+    cards: int = Field(default=1, ge=1, le=MAX_DEVICES)
+    replicas: int | None = Field(default=None, ge=1, le=100)
     mig: StaticMig | None = None
     unhealthy: frozenset[int] = frozenset()
 

@@ -1,0 +1,100 @@
+"""Runs each scheduler in turn, and prints the comparison."""
+
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
+from rich.table import Table
+
+from fairpack.model.errors import FairpackError
+from fairpack.sandbox import demo_workload
+from fairpack.sandbox.control_plane import ControlPlane
+from fairpack.sandbox.demo import Contender, DemoCluster, Outcome
+from fairpack.sandbox.demo_workload import LARGEST_JOB_GPUS, MIG, POOLS, SHARED, WHOLE, Job, Pool
+from fairpack.sandbox.extender import Extender
+
+_BAR_WIDTH = 16
+_TERMS = {
+    WHOLE: "Whole GPUs. The same nodes and pods for all, so only placement differs.",
+    SHARED: "Shares of a card. kube-scheduler cannot pick a card, so there each job takes a whole "
+    "one. This shows what sharing gains, not placement alone.",
+    MIG: "MIG. kube-scheduler gets a fixed layout that matches the jobs' average mix. Fairpack "
+    "cuts instances on demand.",
+}
+
+
+def run(seed: int, *, keep: bool) -> None:
+    console = Console(highlight=False, markup=False)
+    jobs = demo_workload.generate(seed)
+    console.print(
+        f"A real etcd, kube-apiserver and kube-scheduler, {sum(p.nodes for p in POOLS)} fake nodes "
+        f"with {sum(p.gpus for p in POOLS)} GPUs, and {len(jobs)} jobs that would fill them."
+    )
+    outcomes = {}
+    with ControlPlane() as plane:
+        for contender in Contender:
+            with DemoCluster(plane, contender) as cluster:
+                outcomes[contender] = _take_turn(cluster, contender, jobs, console)
+                if contender is Contender.FAIRPACK:
+                    _print_comparison(jobs, outcomes, console)
+                    if keep:
+                        _stay_up(plane, cluster.fairpack, console)
+
+
+def _take_turn(
+    cluster: DemoCluster, contender: Contender, jobs: Sequence[Job], console: Console
+) -> Outcome:
+    columns = SpinnerColumn(), contender.value, BarColumn(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as progress:
+        task = progress.add_task("", total=len(jobs))
+        outcome = cluster.schedule(jobs, lambda done: progress.update(task, completed=done))
+    for pod, reason in outcome.rejected.items():
+        raise FairpackError(f"{contender.value} put {pod} on a node that rejected it: {reason}")
+    return outcome
+
+
+def _print_comparison(
+    jobs: Sequence[Job], outcomes: Mapping[Contender, Outcome], console: Console
+) -> None:
+    for pool in POOLS:
+        console.print(
+            f"\n{pool.nodes} nodes of {pool.picked.cards} {pool.picked.model}", style="bold"
+        )
+        console.print(_TERMS[pool], style="dim")
+        console.print(_table(pool, jobs, outcomes))
+    console.print("\nThe nodes checked every pod on admission: none was overcommitted.")
+
+
+def _table(pool: Pool, jobs: Sequence[Job], outcomes: Mapping[Contender, Outcome]) -> Table:
+    groups = {"Jobs running": [job for job in jobs if job.pool is pool]}
+    if largest := [job for job in groups["Jobs running"] if job.ask.gpus == LARGEST_JOB_GPUS]:
+        groups[f"{LARGEST_JOB_GPUS}-GPU jobs"] = largest
+    table = Table("", "GPUs put to use", *groups, box=None, padding=(0, 0, 0, 2))
+    for contender, outcome in outcomes.items():
+        part = outcome.allocated(pool)
+        bar = ("#" * round(part * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
+        counts = (
+            f"{sum(job in outcome.running for job in group)} of {len(group)}"
+            for group in groups.values()
+        )
+        style = "green" if contender is Contender.FAIRPACK else None
+        table.add_row(contender.value, f"{bar} {part:6.1%}", *counts, style=style)
+    return table
+
+
+def _stay_up(plane: ControlPlane, fairpack: Extender, console: Console) -> NoReturn:
+    console.print(
+        "\nUp until Ctrl-C. Fairpack places the pods that have `schedulerName: fairpack`.\n\n"
+        f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}\n"
+        "  kubectl get pods -o wide\n"
+        f"  curl {fairpack.metrics_url}/metrics",
+        soft_wrap=True,
+    )
+    while True:
+        fairpack.check()
+        time.sleep(1)
