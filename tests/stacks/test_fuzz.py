@@ -6,8 +6,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairpack.engine import Engine
 from fairpack.model.gpu_types import GpuTypes
 from fairpack.model.node import MAX_DEVICES
+from fairpack.model.refusal import Refusal
 from fairpack.model.request import MAX_CARDS
 from fairpack.stacks import Reader, alibaba, requests
 from fairpack.stacks.hami import lock, record, register
@@ -40,7 +42,11 @@ def overwrite(data, values, keys):
 def assert_usable(node):
     assert len(node.devices) <= MAX_DEVICES
     assert all(device.units > 0 and 0 < device.kind.unit_gpus <= 1 for device in node.devices)
-    assert len({device.kind for device in node.devices}) <= len(node.devices)
+    engine = Engine()
+    engine.set_node(node)
+    for limits in ({GPU: 1}, hami_limits(4096)):
+        placed = engine.place(reader.pod(pod(limits=limits)))
+        assert isinstance(placed, Refusal) or placed.grants
 
 
 @briefly

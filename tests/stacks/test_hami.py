@@ -269,7 +269,13 @@ def test_rows_of_older_releases_still_count(rows, init_limits):
 
 
 @pytest.mark.parametrize(
-    "rows", ["nonsense", "GPU-aa,NVIDIA,1000,0:;", "GPU-aa,NVIDIA,-9,0:;GPU-bb,NVIDIA,2000,0:;"]
+    "rows",
+    [
+        "nonsense",
+        f"{GPU},NVIDIA,0,0:;" * 2,
+        "GPU-aa,NVIDIA,1000,0:;",
+        "GPU-aa,NVIDIA,-9,0:;GPU-bb,NVIDIA,2000,0:;",
+    ],
 )
 def test_a_bad_record_counts_as_whole_cards(rows):
     seen = placed_earlier(rows)

@@ -133,6 +133,12 @@ def test_share_cards_are_numbered_from_zero():
     assert [(card.id, card.kind.gpu_type) for card in devices] == [(i, "V100M16") for i in "012"]
 
 
+def test_share_cards_that_are_not_allocatable_are_closed():
+    manifest = share_node(gpus=3)
+    manifest["status"]["allocatable"]["alibabacloud.com/gpu-count"] = "2"
+    assert [bool(card.shadow) for card in read(manifest).devices] == [False, False, True]
+
+
 @pytest.mark.parametrize("name", ["whole", "hami-json", "amd"])
 def test_cards_offered_through_two_stacks_are_closed(name):
     manifest = copy.deepcopy(EXAMPLES[name].manifest)

@@ -16,15 +16,20 @@ ASSUME_TIME = "alibabacloud.com/assume-time"
 
 POD_ANNOTATIONS = (COUNT, MILLI, MODEL)
 
+_NOT_ALLOCATABLE = f"the card is beyond the node's allocatable {COUNT}"
+
 
 def cards(offer: Offer, types: GpuTypes) -> list[Device]:
-    advertised = offer.allocatable.get(COUNT, offer.capacity.get(COUNT))
-    if advertised is None:
-        return []
+    installed = count(COUNT, offer.capacity.get(COUNT, "0"), MAX_DEVICES)
+    usable = count(COUNT, offer.allocatable.get(COUNT, str(installed)), MAX_DEVICES)
     product = offer.labels.get(MODEL) or "UNKNOWN"
     model = types.model(product)
     kind = Kind(resource=MILLI, gpu_type=model, model=model, sharing=Sharing.MILLI, product=product)
-    return [Device(str(index), kind) for index in range(count(COUNT, advertised, MAX_DEVICES))]
+    # Nothing says which cards a lower allocatable leaves out, so it is taken to be the last.
+    return [
+        Device(str(index), kind, shadow=None if index < usable else _NOT_ALLOCATABLE)
+        for index in range(max(installed, usable))
+    ]
 
 
 def claim(pod_annotations: Raw) -> Claim | None:

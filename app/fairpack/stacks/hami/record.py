@@ -10,7 +10,7 @@ from fairpack.model.mig import MAX_SLOTS, MigInstance
 from fairpack.model.node import Node
 from fairpack.model.pod import Pod
 from fairpack.model.request import Claim
-from fairpack.stacks.hami.register import grants_on, number
+from fairpack.stacks.hami.register import card_id, grants_on, number
 from fairpack.stacks.nvidia import GPU
 from fairpack.stacks.values import MISSHAPEN, Raw
 
@@ -86,7 +86,7 @@ def _row(text: str) -> list[tuple[str, int, int]]:
         card, _vendor, mib, cores = entry.split(",")
         amounts = {"memory": int(mib), "cores": int(cores)}
         if card:  # Older releases fill an empty row with `,,0,0:`.
-            parent = card.partition("[")[0]  # Template MIG appends `[layout-slot]`.
+            parent = card_id(card.partition("[")[0])  # Template MIG appends `[layout-slot]`.
             cards.append((parent, number(amounts, "memory"), number(amounts, "cores")))
     return cards
 

@@ -1,5 +1,6 @@
 """The cards, and the links between them, that HAMi's device plugin publishes on its node."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -62,6 +63,13 @@ def grants_on(node: Node, allocation: Allocation) -> list[Grant]:
     return [grant for grant in allocation.grants if grant.device in ids]
 
 
+def card_id(text: str) -> str:
+    """An id must not break a pod's rows, nor pass for a counted pool, named by its resource."""
+    if not re.fullmatch(r"[\w.-]+", text):
+        raise ValueError(f"{quoted(text)} is no card id")
+    return text
+
+
 def number(entry: Raw, key: str, least: int = 0, most: int = _MAX_NUMBER) -> int:
     """A field of HAMi's JSON, which leaves out zeros."""
     value = entry.get(key, 0)
@@ -92,10 +100,7 @@ def _text_entries(text: str) -> Iterator[dict[str, Any]]:
 
 
 def _card(entry: Raw, offer: Offer, cordoned: list[str], types: GpuTypes) -> Device:
-    card = entry["id"]
-    # The id goes into a pod's rows, where these characters separate fields.
-    if not card.strip() or set(card) & set(",:;"):
-        raise ValueError(f"{quoted(card)} is no card id")
+    card = card_id(entry["id"])
     kind = _kind(entry, types)
     shadow = None
     if not offer.healthy(GPU):

@@ -1,0 +1,241 @@
+"""Raw objects in, Binding annotations out, through the real engine."""
+
+import copy
+import json
+
+import pytest
+
+from fairpack.engine import Engine
+from fairpack.model.refusal import Reason, Refusal
+from fairpack.stacks import Reader, binding_annotations
+from fairpack.stacks.hami.record import ALLOCATED, MIG_ALLOCATIONS
+from fairpack.stacks.hami.register import CORDON, SCORES
+from fairpack.stacks.hami.requests import BAR_IDS, NUMA_BIND, PERCENTAGE, POLICY, USE_IDS
+from fairpack.stacks.requests import GPU_TYPES
+from tests.example_nodes import EXAMPLES, discovered, mig_card
+from tests.manifests import (
+    GPU,
+    container,
+    gpu_pod,
+    hami_card,
+    hami_limits,
+    hami_node,
+    hami_pod,
+    node,
+    nvidia_node,
+    pod,
+    share_pod,
+)
+
+reader = Reader()
+ONE_CARD = hami_node(cards=[hami_card("GPU-aa", devmem=16000)])
+
+
+class Cluster:
+    """Starts a new engine for every pod, so that all it knows comes from the objects."""
+
+    def __init__(self, *nodes, pods=()):
+        self.nodes, self.pods = list(nodes), list(pods)
+
+    def schedule(self, manifest):
+        """The Binding's annotations, or the refusal."""
+        engine = Engine()
+        for each in self.nodes:
+            engine.set_node(reader.node(each))
+        for each in self.pods:
+            engine.observe_pod(reader.pod(each))
+        seen = reader.pod(manifest)
+        placed = engine.place(seen)
+        if isinstance(placed, Refusal):
+            return placed
+        written = binding_annotations(seen, engine.inventory.nodes[placed.node], placed, 0)
+        manifest["metadata"]["annotations"] |= written
+        manifest["spec"]["nodeName"] = placed.node
+        self.pods.append(manifest)
+        return written
+
+    def takes(self, manifest):
+        return not isinstance(self.schedule(manifest), Refusal)
+
+    def cards_for(self, manifest):
+        rows = self.schedule(manifest)[ALLOCATED].replace(";", "")
+        return sorted(entry.split(",")[0] for entry in rows.split(":") if entry)
+
+    def assert_free_mib(self, mib):
+        assert not self.takes(hami_pod(memory_mib=mib + 1))
+        assert self.takes(hami_pod(memory_mib=mib))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_node_takes_what_fits_and_no_more(name):
+    example = EXAMPLES[name]
+    cluster = Cluster(example.manifest)
+    assert all(cluster.takes(pod(limits=example.limits)) for _ in range(example.fits))
+    assert cluster.schedule(pod(limits=example.limits)).reason is Reason.NO_ROOM
+
+
+def starting(*init_mib, sidecars=()):
+    return [
+        container(f"init-{n}", hami_limits(mib), sidecar=n in sidecars)
+        for n, mib in enumerate(init_mib)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("init_containers", "held_mib"),
+    [
+        (starting(4000, sidecars=[0]), 8000),
+        (starting(6000), 6000),
+        (starting(3000), 4000),
+        (starting(6000, 5000), 6000),
+        (starting(1000, 6000, sidecars=[0]), 7000),
+        (starting(6000, 1000, sidecars=[1]), 6000),
+    ],
+)
+def test_sidecars_add_to_a_share_and_init_containers_only_raise_its_peak(init_containers, held_mib):
+    cluster = Cluster(ONE_CARD)
+    assert cluster.takes(hami_pod(memory_mib=4000, initContainers=init_containers))
+    cluster.assert_free_mib(16000 - held_mib)
+
+
+@pytest.mark.parametrize(("sidecar", "free"), [(True, 3), (False, 5)])
+def test_init_containers_count_the_same_way_on_a_counted_pool(sidecar, free):
+    cluster = Cluster(nvidia_node(gpus=8))
+    assert cluster.takes(
+        gpu_pod(gpus=2, initContainers=[container("i", {GPU: 3}, sidecar=sidecar)])
+    )
+    assert [cluster.takes(gpu_pod(gpus=gpus)) for gpus in (free + 1, free)] == [False, True]
+
+
+def two_apps(**options):
+    apps = [container("a", hami_limits(1000)), container("b", hami_limits(2000))]
+    return pod(initContainers=[container("setup")], containers=apps, **options)
+
+
+def test_an_init_container_without_gpus_gets_an_empty_row():
+    rows = Cluster(ONE_CARD).schedule(two_apps())[ALLOCATED]
+    assert rows == ";GPU-aa,NVIDIA,1000,0:;GPU-aa,NVIDIA,2000,0:;"
+
+
+@pytest.mark.parametrize("first_row", ["", ";", ",,0,0:;"])
+def test_pods_that_hami_placed_are_counted_whatever_their_first_row(first_row):
+    rows = first_row + "GPU-aa,NVIDIA,1000,0:;GPU-aa,NVIDIA,2000,0:;"
+    earlier = two_apps(nodeName="node", annotations={ALLOCATED: rows})
+    Cluster(ONE_CARD, pods=[earlier]).assert_free_mib(13000)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        hami_pod(memory_mib="16Gi", nodeName="node"),
+        hami_pod(memory_mib=1, nodeName="node", annotations={ALLOCATED: "GPU-aa"}),
+        gpu_pod(nodeName="node"),
+    ],
+)
+def test_a_bound_pod_that_cannot_be_measured_fills_a_card(earlier):
+    assert not Cluster(ONE_CARD, pods=[earlier]).takes(hami_pod(memory_mib=1))
+
+
+@pytest.mark.parametrize(
+    ("limits", "row"),
+    [
+        (hami_limits("3k"), "3000,0"),
+        (hami_limits(0), "16000,100"),
+        (hami_limits(), "16000,100"),
+        (hami_limits(cores=30) | {PERCENTAGE: 33}, "5280,30"),
+    ],
+)
+def test_rows_hold_memory_in_mib(limits, row):
+    assert Cluster(ONE_CARD).schedule(pod(limits=limits))[ALLOCATED] == f"GPU-aa,NVIDIA,{row}:;"
+
+
+def test_memory_with_a_unit_is_refused_with_a_hint():
+    assert "write 16384 for 16Gi" in Cluster(ONE_CARD).schedule(hami_pod(memory_mib="16Gi")).message
+
+
+@pytest.mark.parametrize(("limits", "fits"), [(hami_limits(1), 10), (hami_limits(1, 40), 2)])
+def test_slots_and_cores_run_out_as_memory_does(limits, fits):
+    cluster = Cluster(ONE_CARD)
+    assert sum(cluster.takes(pod(limits=limits)) for _ in range(fits + 1)) == fits
+
+
+def test_an_empty_list_is_any_card_and_a_bar_outranks_an_allowance():
+    cluster = Cluster(hami_node())
+    assert cluster.cards_for(hami_pod(annotations={USE_IDS: ""})) == ["GPU-aa"]
+    both = {USE_IDS: "GPU-aa,GPU-bb", BAR_IDS: "GPU-aa"}
+    assert cluster.cards_for(hami_pod(annotations=both)) == ["GPU-bb"]
+
+
+UNHEALTHY = {key: value for key, value in hami_card("GPU-aa").items() if key != "health"}
+
+
+@pytest.mark.parametrize(
+    "closed",
+    [
+        hami_node(cards=[UNHEALTHY, hami_card("GPU-bb", index=1)]),
+        hami_node(annotations={CORDON: "GPU-aa"}),
+    ],
+)
+def test_a_closed_card_takes_no_pods_and_keeps_those_it_has(closed):
+    cluster = Cluster(hami_node())
+    assert cluster.cards_for(hami_pod(memory_mib=5360)) == ["GPU-aa"]
+    cluster.nodes = [closed]
+    assert cluster.cards_for(hami_pod(memory_mib=15360)) == ["GPU-bb"]
+    assert not cluster.takes(hami_pod(memory_mib=1))
+    cluster.nodes = [hami_node()]
+    cluster.assert_free_mib(10000)
+
+
+@pytest.mark.parametrize(
+    "handshake", ["Deleted_2020-01-01 10:00:00", "Requesting_2020.01.01 10:00:00"]
+)
+def test_a_node_with_an_old_handshake_takes_pods(handshake):
+    assert Cluster(hami_node(annotations={"hami.io/node-handshake": handshake})).takes(hami_pod())
+
+
+def test_resources_win_over_labels_that_disagree():
+    labels = {"gpu.product": "NVIDIA-A100-SXM4-40GB", "gpu.count": 8, "mig-3g.21gb.count": 4}
+    cluster = Cluster(
+        node("node", discovered({"gpu": 6, "mig-3g.20gb": 4}), labels=discovered(labels))
+    )
+    assert [cluster.takes(gpu_pod(gpus=gpus)) for gpus in (7, 6)] == [False, True]
+    assert cluster.takes(pod(limits={"nvidia.com/mig-3g.20gb": 4}, annotations={GPU_TYPES: "a100"}))
+
+
+def test_a_pod_that_names_a_model_gets_no_instance_or_replica():
+    cluster = Cluster(EXAMPLES["mig-single"].manifest, EXAMPLES["time-slicing"].manifest)
+    refusal = cluster.schedule(gpu_pod(annotations={GPU_TYPES: "A100, T4"}))
+    assert refusal.reason is Reason.NEVER_FITS
+    assert "T4-SHARED" in refusal.message
+
+
+def test_a_share_never_goes_where_nothing_would_enforce_it():
+    assert Cluster(nvidia_node()).schedule(hami_pod()).reason is Reason.NEVER_FITS
+
+
+def test_cards_offered_through_two_stacks_go_to_nobody():
+    manifest = copy.deepcopy(EXAMPLES["whole"].manifest)
+    manifest["status"]["allocatable"]["alibabacloud.com/gpu-count"] = "8"
+    assert [Cluster(manifest).takes(each) for each in (gpu_pod(), share_pod())] == [False, False]
+
+
+def test_template_mig_cards_take_no_pods():
+    assert not Cluster(hami_node(cards=[mig_card(migProfiles=[])])).takes(hami_pod())
+
+
+def test_mig_instances_take_the_profiles_size_and_do_not_overlap():
+    cluster = Cluster(EXAMPLES["hami-mig"].manifest)
+    bindings = [cluster.schedule(hami_pod(memory_mib=12000)) for _ in range(2)]
+    assert {binding[ALLOCATED] for binding in bindings} == {"GPU-cc,NVIDIA,19968,43:;"}
+    starts = {json.loads(binding[MIG_ALLOCATIONS])[0]["placement"]["start"] for binding in bindings}
+    assert starts == {0, 4}
+
+
+def test_numa_pair_scores_and_spreading_choose_the_cards():
+    cards = [hami_card(name, index=n, numa=n % 2) for n, name in enumerate("abcd")]
+    scores = {SCORES: json.dumps([{"uuid": "b", "score": {"a": 10, "c": 1200, "d": 20}}])}
+    linked = Cluster(hami_node(cards=cards, annotations=scores))
+    assert linked.cards_for(hami_pod(gpus=2)) == ["b", "c"]
+    numa = Cluster(hami_node(cards=cards))
+    assert numa.cards_for(hami_pod(gpus=2, annotations={NUMA_BIND: "true"})) == ["a", "c"]
+    assert numa.cards_for(hami_pod(annotations={POLICY: "spread"})) == ["b"]
