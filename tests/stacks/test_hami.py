@@ -282,6 +282,11 @@ def test_a_bad_record_counts_as_whole_cards(rows):
     assert (seen.grants, [claim.share for claim in seen.request.claims]) == ((), [None, None])
 
 
+def test_deeply_nested_json_is_a_bad_record():
+    nested = '[{"containerIndex":' + "[" * 1020 + "]" * 1020 + "}]"
+    assert "unreadable" in placed_earlier(";", **{MIG_ALLOCATIONS: nested}).problem.message
+
+
 def test_a_record_for_another_node_is_not_believed():
     seen = placed_earlier("GPU-aa,NVIDIA,1000,0:;GPU-bb,NVIDIA,2000,0:;", **{NODE: "elsewhere"})
     assert (seen.grants, seen.problem) == ((), None)

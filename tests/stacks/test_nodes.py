@@ -70,6 +70,16 @@ def test_cpu_memory_and_taints_are_read():
         ({GPU: 4}, {KARPENTER + "name": "t4", KARPENTER + "count": 1}, {"T4-SHARED": 4}, 1),
         ({GPU: 1}, {"karpenter.azure.com/sku-gpu-name": "A10"}, {"A10": 1}, 1),
         ({GPU: 1}, {f"{GPU}.product": "NVIDIA-L4", KARPENTER + "name": "t4"}, {"L4": 1}, 1),
+        (
+            {GPU: 7},
+            {
+                f"{GPU}.product": "A100-40GB-MIG-1g.5gb",
+                KARPENTER + "name": "a100",
+                KARPENTER + "count": 1,
+            },
+            {"A100-40GB-MIG-1g.5gb": 7},
+            1,
+        ),
         ({"amd.com/gpu": 2}, {}, {"UNKNOWN-AMD": 2}, 2),
         (
             {"amd.com/gpu": 64},

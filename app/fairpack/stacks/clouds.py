@@ -23,7 +23,7 @@ class Description:
 
 
 def describe(labels: Raw, units: int) -> Description:
-    """`units` is how many GPUs the node advertises. The product is empty if no label names it."""
+    """`units` are the advertised GPUs that no other label explains. The product may be empty."""
     if product := labels.get(_GKE + "accelerator"):
         return Description(
             product,

@@ -52,8 +52,8 @@ def _parts(resource: str) -> tuple[str, bool]:
 def _kind(resource: str, offer: Offer, types: GpuTypes) -> Kind:
     profile, renamed = _parts(resource)
     labels, prefix = offer.labels, resource.removesuffix(".shared")
-    cloud = clouds.describe(labels, 0 if profile else offer.installed(resource))
     own_product = labels.get(f"{prefix}.product", "")
+    cloud = clouds.describe(labels, 0 if profile or own_product else offer.installed(resource))
     product, labelled_profile, marked_shared = split_type(
         own_product or labels.get(f"{GPU}.product") or cloud.product
     )

@@ -16,7 +16,7 @@ from fairpack.model.errors import InputError
 Raw = Mapping[str, Any]
 """A Kubernetes object, or part of one, as decoded from JSON."""
 
-MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What reading raises when JSON does not have the shape that it should."""
 
 MIB = 2**20
