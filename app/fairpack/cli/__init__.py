@@ -5,7 +5,7 @@ import sys
 import typer
 
 import fairpack
-from fairpack.cli import demo, fake_gpus, scheduler_config, serve
+from fairpack.cli import demo, fake_gpus, scheduler_config, serve, simulate
 from fairpack.model.errors import FairpackError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -13,6 +13,7 @@ app.command()(serve.serve)
 app.command()(scheduler_config.scheduler_config)
 app.command()(demo.demo)
 app.command()(fake_gpus.fake_gpus)
+app.command()(simulate.simulate)
 
 
 @app.callback(invoke_without_command=True)

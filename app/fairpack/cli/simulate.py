@@ -1,0 +1,166 @@
+"""`fairpack simulate`."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Console
+from rich.progress import Progress
+from typer import Option
+
+from fairpack.model.errors import InputError
+from fairpack.model.node import Node
+from fairpack.placement import policies
+from fairpack.placement.fragmentation import DEFAULT_POPULARITY
+from fairpack.simulator import ceiling, experiments, generate, replay, report, traces
+from fairpack.simulator.generate import MigMix
+from fairpack.simulator.result import Result
+from fairpack.simulator.scenario import Job, Scenario
+
+FILL_LOAD = 1.3
+CHURN_LOAD = 0.95
+MAX_LOAD = 10
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+class Order(StrEnum):
+    SHUFFLE = "shuffle"
+    GIVEN = "given"
+    TIMESTAMPS = "timestamps"
+
+
+class MixSource(StrEnum):
+    LEARNED = "learned"
+    TRACE = "trace"
+
+
+def simulate(
+    nodes: Annotated[Path | None, Option(help="Node list (CSV). Default: generated.")] = None,
+    pods: Annotated[Path | None, Option(help="Pod list (CSV). Default: generated.")] = None,
+    events: Annotated[Path | None, Option(help="Nodes and cards that come and go (CSV).")] = None,
+    mig: Annotated[MigMix | None, Option(help="Generate dynamic MIG cards and this mix.")] = None,
+    policy: Annotated[
+        list[str] | None,
+        Option(help=f"Repeat to compare: all, {', '.join(policies.ALL_POLICIES)}."),
+    ] = None,
+    load: Annotated[
+        float | None,
+        Option(help=f"GPU demand over capacity. Default: {FILL_LOAD}; with churn, {CHURN_LOAD}."),
+    ] = None,
+    churn: Annotated[
+        int | None, Option(min=2, help="This many pods come and go at a steady load.")
+    ] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    order: Annotated[Order, Option(help="Only shuffle resamples the pods.")] = Order.SHUFFLE,
+    mix: Annotated[
+        MixSource, Option(help="Know the pods seen so far, or the whole list beforehand.")
+    ] = MixSource.LEARNED,
+    popularity: Annotated[
+        float, Option(help="The part of the pods that FGD's typical pods cover.")
+    ] = DEFAULT_POPULARITY,
+    placements: Annotated[Path | None, Option(help="Write pod,node,cards here (CSV).")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the curves here (PNG, SVG, PDF).")] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
+) -> None:
+    """Compare placement policies on a trace or on a generated workload."""
+    names = _policy_names(policy or [policies.DEFAULT_POLICY])
+    if not 0 < popularity <= 1:
+        raise InputError(f"--popularity is {popularity}; give a fraction, such as 0.95")
+    if placements and len(names) > 1:
+        raise InputError("--placements holds one policy's choices; give one --policy")
+    if plot and plot.suffix.lower() not in PLOT_FORMATS:
+        raise InputError(f"{plot}: the name must end in {', '.join(PLOT_FORMATS)}")
+    for output in filter(None, (placements, plot)):
+        _check_output(output, inputs=filter(None, (nodes, pods, events)))
+    draw = report.plotter() if plot else None
+
+    node_list, pod_list = _inputs(nodes, pods, mig, timed=order is Order.TIMESTAMPS)
+    scenario = _scenario(node_list, pod_list, order, load, churn, seed)
+    if events:
+        scenario = replace(scenario, events=traces.read_events(events, node_list))
+    results = compare(
+        scenario, names, knows_mix=mix is MixSource.TRACE, popularity=popularity, seed=seed
+    )
+
+    best_possible = ceiling.percent(node_list, pod_list)
+    if json:
+        print(report.as_json(scenario, results, best_possible))
+    else:
+        Console().print(report.tables(scenario, results, best_possible))
+    try:
+        if placements:
+            report.write_placements(placements, results[0])
+        if plot and draw:
+            draw(plot, scenario, results)
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+
+
+def compare(
+    scenario: Scenario, names: Sequence[str], *, knows_mix: bool, popularity: float, seed: int
+) -> list[Result]:
+    """Runs each policy in turn, under a progress bar."""
+    run = functools.partial(replay.run, knows_mix=knows_mix, popularity=popularity, seed=seed)
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("", total=len(scenario.jobs))
+        results = []
+        for name in names:
+            progress.reset(task, description=name)
+            result = run(scenario, name, on_progress=lambda n: progress.update(task, completed=n))
+            results.append(result)
+    return results
+
+
+def _policy_names(given: list[str]) -> list[str]:
+    for name in given:
+        if name != "all" and name not in policies.ALL_POLICIES:
+            known = ", ".join(policies.ALL_POLICIES)
+            raise InputError(f"there is no policy {name!r}; choose from all, {known}")
+    return list(policies.ALL_POLICIES if "all" in given else dict.fromkeys(given))
+
+
+def _check_output(path: Path, inputs: Iterable[Path]) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}")
+    if any(path.resolve() == each.resolve() for each in inputs):
+        raise InputError(f"{path}: that is an input file, and would be overwritten")
+
+
+def _inputs(
+    nodes: Path | None, pods: Path | None, mig: MigMix | None, *, timed: bool
+) -> tuple[list[Node], list[Job]]:
+    if timed and not pods:
+        raise InputError("--order timestamps needs --pods; for generated pods use --churn")
+    if mig and pods:
+        raise InputError("--mig generates the pods, so it cannot go with --pods")
+    if nodes:
+        node_list = traces.read_nodes(nodes)
+    else:
+        node_list = generate.mig_cluster() if mig else generate.cluster()
+    if pods:
+        return node_list, traces.read_pods(pods, node_list, timed=timed)
+    return node_list, generate.mig_workload(mig) if mig else generate.workload(node_list)
+
+
+def _scenario(
+    nodes: list[Node],
+    pods: list[Job],
+    order: Order,
+    load: float | None,
+    churn: int | None,
+    seed: int,
+) -> Scenario:
+    if order is not Order.SHUFFLE:
+        if churn:
+            raise InputError(f"--churn draws pods at random, so it cannot go with --order {order}")
+        arrange = experiments.given if order is Order.GIVEN else experiments.by_timestamps
+        return arrange(nodes, pods)
+    if load is not None and not 0 < load <= MAX_LOAD:
+        raise InputError(f"--load is {load:g}; give a ratio up to {MAX_LOAD}, such as 1.3 for 130%")
+    if churn:
+        return experiments.churn(nodes, pods, load or CHURN_LOAD, seed, churn)
+    return experiments.fill(nodes, pods, load or FILL_LOAD, seed)

@@ -1,0 +1,106 @@
+"""What a simulation is given: nodes, pods in order of arrival, and things that befall nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fairpack.model import mig_geometry
+from fairpack.model.node import WHOLE, Device, Kind, Node, Sharing
+from fairpack.model.request import Claim, Request, Share
+
+GPU = "gpu"
+"""The resource name of simulated cards."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    name: str
+    request: Request
+    gpu_milli: int
+    """Its whole demand, in thousandths of a GPU."""
+    start: float | None = None
+    end: float | None = None
+
+
+class Change(StrEnum):
+    SHADOW = "shadow"
+    RESTORE = "restore"
+    REMOVE = "remove"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    time: float
+    change: Change
+    node: str
+    card: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    nodes: Sequence[Node]
+    jobs: Sequence[Job]
+    """In order of `start`, which all have."""
+    mix: Sequence[Job]
+    """The pod list that the jobs were drawn from."""
+    events: Sequence[Event] = ()
+    warm_up: int = 0
+    """How many of the first jobs are left out of the counts of refusals and of the means."""
+
+
+def capacity_milli(nodes: Sequence[Node]) -> int:
+    return round(sum(node.gpus for node in nodes) * WHOLE)
+
+
+def job(
+    name: str,
+    cpu_milli: int,
+    memory_mib: int,
+    cards: int,
+    milli: int = WHOLE,
+    *,
+    cores: int = 0,
+    gpu_types: frozenset[str] = frozenset(),
+    resource: str = GPU,
+) -> Job:
+    share = Share(milli, cores=cores) if milli < WHOLE and resource == GPU else None
+    request = Request(
+        cpu_milli=cpu_milli,
+        memory_mib=memory_mib,
+        claims=(Claim(resource, cards, share),) if cards else (),
+        gpu_types=gpu_types if cards else frozenset(),
+    )
+    return Job(name, request, cards * milli)
+
+
+def shared_cards(model: str, count: int) -> tuple[Device, ...]:
+    return _cards(Kind(resource=GPU, gpu_type=model, model=model, sharing=Sharing.MILLI), count)
+
+
+def dynamic_mig_cards(model: str, count: int) -> tuple[Device, ...]:
+    profiles = mig_geometry.PROFILES[model]
+    kind = Kind(
+        resource=GPU, gpu_type=model, model=model, sharing=Sharing.DYNAMIC_MIG, profiles=profiles
+    )
+    return _cards(kind, count)
+
+
+def static_mig_pools(model: str, count: int, layout: Sequence[str]) -> tuple[Device, ...]:
+    """`count` cards, each cut into the profiles named in `layout`."""
+    profiles = mig_geometry.PROFILES[model]
+    pools = []
+    for profile in profiles:
+        if units := count * layout.count(profile.name):
+            kind = Kind(
+                resource=profile.name,
+                gpu_type=model,
+                model=model,
+                sharing=Sharing.COUNTED,
+                unit_gpus=profile.slices / profiles[-1].slices,
+            )
+            pools.append(Device(profile.name, kind, units))
+    return tuple(pools)
+
+
+def _cards(kind: Kind, count: int) -> tuple[Device, ...]:
+    return tuple(Device(str(number), kind) for number in range(count))
