@@ -1,0 +1,159 @@
+"""How fast `fairpack serve` is, on a real control plane with the Alibaba trace's nodes and pods.
+
+    python -m benchmarks.service_speed throughput --nodes 1213
+    python -m benchmarks.service_speed filter --nodes 1213
+    python -m benchmarks.service_speed startup --nodes 5000
+
+Set-ups alternate within one run, so compare the ratios. CPU time and memory come from /proc.
+"""
+
+import argparse
+import http.client
+import os
+import statistics
+import sys
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+import orjson
+from fastapi import FastAPI, Request, Response
+
+from benchmarks import trace_objects
+from fairpack import placement
+from fairpack.sandbox.control_plane import ControlPlane
+from fairpack.sandbox.processes import answers, free_port
+from fairpack.web import scheduler_config
+from tests import manifests
+from tests.e2e.cluster import Cluster, bound_share
+
+idle_app = FastAPI()
+
+
+@idle_app.post("/filter")
+async def parse_and_do_nothing(request: Request):
+    orjson.loads(await request.body())
+    return Response(b"{}", media_type="application/json")
+
+
+def throughput(plane, args, nodes, pods):
+    """Pods per second from a full queue, beside kube-scheduler with no extender."""
+    alone = {"profiles": [{"schedulerName": "fairpack"}]}
+    setups = {
+        "fairpack": None,
+        "alone, all nodes": alone | {"percentageOfNodesToScore": 100},
+        "alone, sampling": alone,
+    }
+    rates = defaultdict(list)
+    for _ in range(args.rounds):
+        for name, config in setups.items():
+            plane.api.create_all(pods)
+            with Cluster(plane) as cluster:
+                processes = []
+                if config is None:
+                    replica = cluster.serve(policy=args.policy)
+                    processes, config = [replica.process], scheduler_config.own_profile(replica.url)
+                processes.append(cluster.start_scheduler(config))
+                before = [cpu_seconds(process) for process in processes]
+                while plane.api.list("pods", fieldSelector="spec.nodeName=", limit="1"):
+                    time.sleep(1)
+                costs = [
+                    f"{process.name} {1000 * (cpu_seconds(process) - start) / len(pods):.2f}"
+                    for process, start in zip(processes, before, strict=True)
+                ]
+            rates[name].append(binds_per_second(plane.api.list("pods")))
+            print(f"{name:18}{rates[name][-1]:5.0f} pods/s; CPU ms a pod: {', '.join(costs)}")
+            plane.api.delete_all("pods")
+    ours = rates.pop("fairpack")
+    for name, theirs in rates.items():
+        print(f"fairpack / {name}: {statistics.median(np.divide(ours, theirs)):.2f}")
+
+
+def binds_per_second(pods):
+    """From the API server's own stamps, in whole seconds, so the first and last are left out."""
+    stamps = (np.datetime64(p["status"]["conditions"][0]["lastTransitionTime"][:-1]) for p in pods)
+    counts = Counter(stamp.astype(int) for stamp in stamps)
+    first, last = min(counts), max(counts)
+    if last - first < 3:
+        sys.exit("too quick to time: raise --pods")
+    return (len(pods) - counts[first] - counts[last]) / (last - first - 1)
+
+
+def filter_latency(plane, args, nodes, pods):
+    """Round trips on one connection, beside a FastAPI handler that only parses the same body."""
+    names, port = [node["metadata"]["name"] for node in nodes], free_port()
+    too_big = [manifests.share_pod(f"big-{index}", 1000, 16) for index in range(len(pods))]
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.service_speed:idle_app"]
+    options = [f"--port={port}", "--no-access-log", "--timeout-keep-alive=120"]
+    with Cluster(plane) as cluster, plane.processes.start("idle", command + options) as idle:
+        idle.wait_until(lambda: answers(f"http://127.0.0.1:{port}/docs"))
+        ports = urlsplit(cluster.serve(policy=args.policy).url).port, port
+        connections = [http.client.HTTPConnection("127.0.0.1", port) for port in ports]
+        for outcome, batch in (("placed", pods), ("refused", too_big)):
+            bodies = (orjson.dumps({"Pod": p, "Nodes": None, "NodeNames": names}) for p in batch)
+            times = [[round_trip_ms(each, body) for each in connections] for body in bodies]
+            for percentile in (50, 99):
+                ours, theirs = np.percentile(times, percentile, axis=0)
+                print(
+                    f"{outcome:8} p{percentile}: {ours:.2f} ms, "
+                    f"idle handler {theirs:.2f} ms, ratio {ours / theirs:.1f}"
+                )
+
+
+def round_trip_ms(connection, body):
+    began = time.perf_counter()
+    connection.request("POST", "/filter", body)
+    reply = connection.getresponse().read()
+    elapsed = time.perf_counter() - began
+    assert b'"Error"' not in reply, reply
+    return 1000 * elapsed
+
+
+def startup(plane, args, nodes, pods):
+    """Time to readiness and peak memory, with ten bound pods and one waiting pod for each node."""
+    names = [node["metadata"]["name"] for node in nodes]
+    plane.api.create_all(bound_share(f"{n}-{i}", n, 90 + i) for n in names for i in range(10))
+    plane.api.create_all(pods)
+    for _ in range(args.rounds):
+        with Cluster(plane) as cluster:
+            began = time.monotonic()
+            replica = cluster.serve(policy=args.policy)
+            seconds = time.monotonic() - began
+            replica.offer(pods[0], names)
+            status = Path(f"/proc/{replica.process.popen.pid}/status").read_text()
+            peak_mb = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+            print(
+                f"{len(nodes)} nodes, {10 * len(nodes) + len(pods)} pods: ready in {seconds:.1f} s, "
+                f"first answer at {time.monotonic() - began:.1f} s, "
+                f"{cpu_seconds(replica.process):.1f} s of CPU, {peak_mb:.0f} MB at the peak"
+            )
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.popen.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def main():
+    measures = {"throughput": throughput, "filter": filter_latency, "startup": startup}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("--nodes", type=int, default=1213)
+    parser.add_argument("--pods", type=int, help="waiting pods; 2,000, or one a node for startup")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--policy", choices=placement.POLICIES, default=placement.DEFAULT_POLICY)
+    args = parser.parse_args()
+
+    scenario = trace_objects.scenario(0, args.nodes)
+    jobs = scenario.jobs[: args.pods or (args.nodes if args.measure == "startup" else 2000)]
+    nodes = trace_objects.node_objects(scenario.nodes)
+    with ControlPlane() as plane:
+        plane.api.create_all(nodes)
+        pods = [trace_objects.pod_object(*job) for job in enumerate(jobs)]
+        measures[args.measure](plane, args, nodes, pods)
+
+
+if __name__ == "__main__":
+    main()
