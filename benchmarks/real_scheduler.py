@@ -70,9 +70,8 @@ def main():
     faults = audit.overcommitted(nodes, pods)
     print(f"{args.policy}, {args.mode} mode, seed {args.seed}: {len(scenario.jobs)} pods")
     print(f"kube-scheduler  {allocated:.2f}% allocated, {refused} refused, in {seconds:.0f} s")
-    print(
-        f"simulator       {simulated.allocated_at_end:.2f}% allocated, {simulated.pods_refused} refused"
-    )
+    allocated, refused = simulated.allocated_at_end, simulated.pods_refused
+    print(f"simulator       {allocated:.2f}% allocated, {refused} refused")
     print(f"overcommitted   {len(faults)}", *faults, sep="\n")
     sys.exit(bool(faults))
 

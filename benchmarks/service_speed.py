@@ -125,8 +125,8 @@ def startup(plane, args, nodes, pods):
             status = Path(f"/proc/{replica.process.popen.pid}/status").read_text()
             peak_mb = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
             print(
-                f"{len(nodes)} nodes, {10 * len(nodes) + len(pods)} pods: ready in {seconds:.1f} s, "
-                f"first answer at {time.monotonic() - began:.1f} s, "
+                f"{len(nodes)} nodes, {10 * len(nodes) + len(pods)} pods: "
+                f"ready in {seconds:.1f} s, first answer at {time.monotonic() - began:.1f} s, "
                 f"{cpu_seconds(replica.process):.1f} s of CPU, {peak_mb:.0f} MB at the peak"
             )
 

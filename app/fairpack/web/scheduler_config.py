@@ -12,8 +12,6 @@ from fairpack.web import tls
 PROFILE = "fairpack"
 
 _RIVAL_SCORERS = ("NodeResourcesFit", "NodeResourcesBalancedAllocation", "ImageLocality")
-_WEIGHT_BESIDE_RIVALS = 3
-"""Each point of weight is worth 100, and so is each of the three rival scorers."""
 
 
 def own_profile(
@@ -34,7 +32,7 @@ def own_profile(
             }
         ],
     }
-    config = _configuration(profile, _extender(url, tls_dir) | {"weight": 1}, kubeconfig)
+    config = _configuration(profile, _extender(url, tls_dir), kubeconfig)
     # Left to its defaults, it would compete for the default scheduler's Lease.
     config["leaderElection"] = {"leaderElect": lease is not None}
     if lease is not None:
@@ -55,10 +53,7 @@ def default_profile(
     managed = [
         {"name": name, "ignoredByScheduler": name in stacks.IGNORED_RESOURCES} for name in names
     ]
-    extender = _extender(url, tls_dir) | {
-        "weight": _WEIGHT_BESIDE_RIVALS,
-        "managedResources": managed,
-    }
+    extender = _extender(url, tls_dir) | {"managedResources": managed}
     return _configuration({"schedulerName": "default-scheduler"}, extender, kubeconfig)
 
 
@@ -80,6 +75,7 @@ def _extender(url: str, tls_dir: PurePath | None) -> Object:
         "filterVerb": "filter",
         "prioritizeVerb": "prioritize",
         "bindVerb": "bind",
+        "weight": 1,  # Worth 100 points, where a pod's own preference is worth 200.
         "nodeCacheCapable": True,
         "ignorable": False,
         "httpTimeout": "30s",
