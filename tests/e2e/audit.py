@@ -42,11 +42,20 @@ def capacity(node):
     limits = {("node", name): parse_quantity(amount) for name, amount in allocatable.items()}
     for index in range(int(limits.get(("node", "alibabacloud.com/gpu-count"), 0))):
         limits[str(index), "milli"] = 1000
-    for card in json.loads(annotations(node).get(REGISTER, "[]")):
+    for card in hami_cards(annotations(node).get(REGISTER, "[]")):
         limits[card["id"], "MiB"] = card["devmem"]
         limits[card["id"], "cores"] = card["devcore"]
         limits[card["id"], "slots"] = card["count"]
     return limits
+
+
+def hami_cards(register):
+    if register.startswith("["):
+        return json.loads(register)
+    rows = (row.split(",") for row in register.split(":") if row)
+    return [
+        {"id": r[0], "count": int(r[1]), "devmem": int(r[2]), "devcore": int(r[3])} for r in rows
+    ]
 
 
 def peak(pod, usage):

@@ -51,7 +51,8 @@ def test_a_configuration_that_could_not_work_is_refused(arguments, cause):
         scheduler_config(*arguments)
 
 
-def test_serve_says_in_one_line_why_it_cannot_start(control_plane, tmp_path):
+def test_serve_says_in_one_line_why_it_cannot_start(control_plane, tmp_path, monkeypatch):
+    monkeypatch.delenv("FAIRPACK_NO_SKIP", raising=False)  # It would earn a warning.
     (garbled := tmp_path / "garbled").write_text("- a list")
     (no_tls := tmp_path / "no-tls.yaml").write_text(f"tls_dir: {tmp_path}")
     working = ["--kubeconfig", control_plane.kubeconfig]

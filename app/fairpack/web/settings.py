@@ -1,6 +1,5 @@
 """The settings of `fairpack serve`. Flags outrank the environment, which outranks the file."""
 
-import difflib
 import ipaddress
 import logging
 import re
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-import yaml
 from pydantic import Field
 
 from fairpack import placement
+from fairpack.model import documents
 from fairpack.model.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -88,7 +87,7 @@ class Settings(pydantic.BaseModel):
 
 def load(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:
     """Flags whose value is None were not given."""
-    layers = [(f"{file}: ", _read_file(file))] if file else []
+    layers = [(f"{file}: ", documents.read(file))] if file else []
     layers += _read_environment(environment)
     layers.append(("command line: ", {k: v for k, v in flags.items() if v is not None}))
     values: dict[str, Any] = {}
@@ -97,44 +96,10 @@ def load(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, 
     try:
         return Settings.model_validate(values)
     except pydantic.ValidationError as errors:
-        problem = _describe(errors.errors()[0])
+        problem = documents.describe(errors, Settings)
         location = errors.errors()[0]["loc"] or (problem.partition(":")[0],)
         source = next((name for name, layer in layers[::-1] if _holds(layer, location)), "")
         raise InputError(source + problem) from None
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves scalars as text for their field's type to read, so that `off` is not a boolean."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if repeated := next((key for key in keys if keys.count(key) > 1), None):
-            raise yaml.YAMLError(f"{repeated}: given twice")
-        mapping = super().construct_mapping(node, deep)
-        return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
-
-
-def _parse(source: str, text: bytes | str) -> dict[str, Any]:
-    try:
-        documents = [document for document in yaml.load_all(text, _TextLoader) if document]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{source}: line {line}: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{source}: {str(error).splitlines()[0]}") from None
-    match documents:
-        case []:
-            return {}
-        case [dict() as values]:
-            return values
-    raise InputError(f"{source}: should be one YAML mapping, with lines of `key: value`")
-
-
-def _read_file(file: Path) -> dict[str, Any]:
-    try:
-        return _parse(str(file), file.read_bytes())
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
 
 
 def _read_environment(environment: Mapping[str, str]) -> list[tuple[str, dict[str, Any]]]:
@@ -144,9 +109,9 @@ def _read_environment(environment: Mapping[str, str]) -> list[tuple[str, dict[st
             continue
         keys = name.removeprefix(ENVIRONMENT_PREFIX).lower().split("__")
         if keys[0] not in Settings.model_fields:
-            log.warning("%s is ignored: %s", name, _unknown(keys[0]))
+            log.warning("%s is ignored: %s", name, documents.unknown(keys[0], Settings))
         elif text:
-            value: Any = _parse(name, text) if text.startswith("{") else text
+            value: Any = documents.parse(name, text) if text.startswith("{") else text
             for key in reversed(keys):
                 value = {key: value}
             layers.append((f"{name}: ", value))
@@ -163,18 +128,6 @@ def _holds(values: Any, location: tuple[int | str, ...]) -> bool:
     if not isinstance(values, dict) or location[0] not in values:
         return False
     return len(location) == 1 or _holds(values[location[0]], location[1:])
-
-
-def _describe(error: Any) -> str:
-    key, cause = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
-    if error["type"] == "extra_forbidden":
-        return f"{key}: {_unknown(key)}"
-    return f"{key}: {cause.removeprefix('Input ')} (got {error['input']!r})" if key else str(cause)
-
-
-def _unknown(key: str) -> str:
-    close = difflib.get_close_matches(key.lower(), Settings.model_fields, n=1, cutoff=0.75)
-    return "no such setting" + "".join(f"; did you mean {name}?" for name in close)
 
 
 def _is_loopback(host: str) -> bool:
