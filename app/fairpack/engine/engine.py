@@ -20,7 +20,7 @@ from fairpack.model.request import Request
 from fairpack.placement import policies
 from fairpack.placement.arrays import Bools
 from fairpack.placement.fragmentation import DEFAULT_POPULARITY, Fragmentation, typical_pods
-from fairpack.placement.mix import Mix
+from fairpack.placement.mix import Mix, Workload
 from fairpack.placement.scoreboard import Scoreboard
 
 TOP_SCORE = 10
@@ -171,9 +171,11 @@ class Engine:
 
     def fragmentation(self) -> Fragmentation:
         """FGD's measure for the present mix, whatever the policy."""
-        states = self.inventory.fleet.states
-        workload = self.mix.workload(states.kinds)
-        return Fragmentation(states, typical_pods(workload, self._popularity))
+        return Fragmentation(self.inventory.fleet.states, self.typical_pods())
+
+    def typical_pods(self) -> Workload:
+        workload = self.mix.workload(self.inventory.fleet.states.kinds)
+        return typical_pods(workload, self._popularity)
 
     def _remember(self, pod: Pod) -> None:
         self.pods[pod.uid] = pod

@@ -1,0 +1,117 @@
+"""How full and how fragmented the cluster is, by GPU type: what metrics and status both show."""
+
+import copy
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairpack.engine.engine import Engine
+from fairpack.model.gpu_types import split_type
+from fairpack.model.node import WHOLE, Kind, Sharing
+from fairpack.model.request import Claim, Request, Share
+from fairpack.placement import room
+from fairpack.placement.arrays import Floats, Ints
+from fairpack.placement.fragmentation import Cause, Fragmentation
+
+WHOLE_SIZES = (1, 2, 4, 8)
+SHARE_SIZES_MILLI = (250, 500)
+
+
+@dataclass(slots=True)
+class TypeSurvey:
+    """Amounts are in whole GPUs. Capacity is allocated, free and unavailable together."""
+
+    model: str
+    capacity: float = 0.0
+    allocated: float = 0.0
+    """Reservations included. A shared card is as full as its fullest dimension."""
+    free: float = 0.0
+    unavailable: float = 0.0
+    """On devices that are closed to new pods, whether in use or not."""
+    fragmented: dict[Cause, float] = field(default_factory=lambda: dict.fromkeys(Cause, 0.0))
+    """The part of `free` that a typical pod could not use."""
+    fits: Counter[float] = field(default_factory=Counter)
+    """By size, in this type's own units: how many more such pods fit, CPU and memory aside."""
+    free_mig: Counter[str] = field(default_factory=Counter)
+    """By profile: the instances that are free, or could be made if no other profile were."""
+
+
+class Surveyor:
+    """Copies what it needs, which is quick. `survey` may then run in another thread."""
+
+    def __init__(self, engine: Engine) -> None:
+        fleet = engine.inventory.fleet
+        self._typical = engine.typical_pods()
+        self._states = copy.copy(fleet.states)
+        self._states.kinds = list(fleet.states.kinds)
+        rows = np.flatnonzero(fleet.has_gpus)
+        self._nodes = list(fleet.nodes)
+        self._kind, self._room = fleet.kind[rows], fleet.room[rows]
+        self._state, self._empty_state = fleet.state[rows], fleet.empty_state[rows]
+        self._cpu_milli = fleet.cpu_milli[rows]
+
+    def survey(self) -> dict[str, TypeSurvey]:
+        """By GPU type, in order of name."""
+        free = self._gpus_by_kind(self._states.free_milli[self._state])
+        when_empty = self._gpus_by_kind(self._states.free_milli[self._empty_state])
+        measure = Fragmentation(self._states, self._typical)
+        causes = measure.by_cause(self._state, self._cpu_milli)
+        fragmented = {cause: self._gpus_by_kind(milli) for cause, milli in causes.items()}
+
+        types: dict[str, TypeSurvey] = {}
+        for number, capacity in self._capacity_by_kind().items():
+            kind = self._states.kinds[number]
+            found = types.setdefault(kind.gpu_type, TypeSurvey(kind.model))
+            found.capacity += capacity
+            found.allocated += when_empty[number] - free[number]
+            found.free += free[number]
+            found.unavailable += max(round(capacity - when_empty[number], 6), 0.0)
+            for cause, gpus in fragmented.items():
+                found.fragmented[cause] += gpus[number]
+            found.fits.update(self._fits(number, kind))
+            found.free_mig.update(self._free_mig(number, kind))
+        return dict(sorted(types.items()))
+
+    def _capacity_by_kind(self) -> dict[int, float]:
+        gpus = [device.gpus for node in self._nodes for device in node.devices]
+        capacity: dict[int, float] = defaultdict(float)
+        for number, size in zip(self._kind[self._kind > 0].tolist(), gpus, strict=True):
+            capacity[number] += size
+        return capacity
+
+    def _gpus_by_kind(self, milli: Floats) -> list[float]:
+        sums = np.bincount(self._kind.ravel(), milli.ravel(), len(self._states.kinds))
+        gpus: list[float] = (sums / WHOLE).tolist()
+        return gpus
+
+    def _fits(self, number: int, kind: Kind) -> dict[float, int]:
+        whole_by_node = self._served(number, Claim(kind.resource)).sum(axis=1)
+        fits: dict[float, int] = {size: int((whole_by_node // size).sum()) for size in WHOLE_SIZES}
+        if kind.sharing in (Sharing.MILLI, Sharing.SLICED):
+            amount, cores, slots = self._room[self._kind == number].T
+            for milli in SHARE_SIZES_MILLI:
+                if need := room.need_of(Claim(kind.resource, share=Share(milli)), kind):
+                    times = np.minimum(amount // need.takes.amount, slots)
+                    fits[milli / WHOLE] = int(times[cores >= need.requires.cores].sum())
+        return fits
+
+    def _free_mig(self, number: int, kind: Kind) -> dict[str, int]:
+        amounts, _, slots = self._room[self._kind == number].T
+        _, static_profile, is_replica = split_type(kind.gpu_type)
+        if static_profile and not is_replica:
+            return {static_profile: int(amounts.sum())}
+        free = {}
+        for profile in kind.profiles if kind.sharing is Sharing.DYNAMIC_MIG else ():
+            left, instances = amounts, np.zeros_like(amounts)
+            for run in (profile.at(start).mask for start in profile.starts):
+                has_run = left & run == run
+                left, instances = np.where(has_run, left & ~run, left), instances + has_run
+            free[profile.name] = int(np.minimum(instances, slots).sum())
+        return free
+
+    def _served(self, number: int, claim: Claim) -> Ints:
+        """By node and device: how many of the claim each device of one kind can serve."""
+        serves, _ = self._states.supply(Request(), claim)
+        served: Ints = serves[self._state] * (self._kind == number)
+        return served
