@@ -18,7 +18,7 @@ from fairpack.placement.states import LEVELS, States
 
 DEFAULT_POPULARITY = 0.95
 MAX_TYPICAL_PODS = 256
-"""Bounds the tables when hardly any two pods are alike. The Alibaba traces need 33 to 244."""
+"""Bounds the tables when hardly any two pods are alike. The Alibaba traces need 21 to 124."""
 
 
 class Cause(StrEnum):

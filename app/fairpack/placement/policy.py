@@ -35,6 +35,10 @@ class Policy(ABC):
         """Called before any cost is asked for, and whenever the mix or the hardware has changed."""
         self.workload = workload
 
+    def reprice(self) -> bool:
+        """Called before each decision. True if the cached costs no longer hold."""
+        return False
+
     @abstractmethod
     def costs(self, request: Request, moves: Moves) -> tuple[Floats, ...]:
         """`cost_count` arrays, of which each breaks the ties of the one before."""

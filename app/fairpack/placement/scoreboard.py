@@ -66,9 +66,14 @@ class Scoreboard:
         grants = self._chooser.choose(node, self._fleet.rooms(row), request, card)
         return None if grants is None else Allocation(node.name, request, grants)
 
+    def costs(self, request: Request) -> Floats:
+        """By row: the first cost of the node's best move, or infinity."""
+        costs: Floats = self._policy.adjust(request, self._sheet(request).costs[0]).min(axis=1)
+        return costs
+
     def ranking(self, request: Request, allowed: Bools) -> Ints:
         """The allowed rows that have room, best first by the first cost."""
-        costs = self._policy.adjust(request, self._sheet(request).costs[0]).min(axis=1)
+        costs = self.costs(request)
         rows = np.flatnonzero(allowed & np.isfinite(costs))
         return rows.take(np.argsort(costs[rows], kind="stable"))
 
@@ -110,3 +115,5 @@ class Scoreboard:
             self._policy.learn(workload)
             self._sheets.clear()
             self._chooser.spot_table.cache_clear()
+        elif self._policy.reprice():
+            self._sheets.clear()
