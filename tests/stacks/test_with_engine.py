@@ -219,8 +219,9 @@ def test_cards_offered_through_two_stacks_go_to_nobody():
     assert [Cluster(manifest).takes(each) for each in (gpu_pod(), share_pod())] == [False, False]
 
 
-def test_template_mig_cards_take_no_pods():
-    assert not Cluster(hami_node(cards=[mig_card(migProfiles=[])])).takes(hami_pod())
+def test_template_mig_cards_are_refused_with_the_reason():
+    refusal = Cluster(hami_node(cards=[mig_card(migProfiles=[])])).schedule(hami_pod())
+    assert "template-based MIG is not supported; upgrade" in refusal.message
 
 
 def test_mig_instances_take_the_profiles_size_and_do_not_overlap():

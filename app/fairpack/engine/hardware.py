@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fairpack.model.node import Node
 from fairpack.model.request import Request
-from fairpack.placement import usage
+from fairpack.placement import room, usage
 from fairpack.placement.cards import CardChooser
 from fairpack.placement.fleet import Fleet
 
@@ -27,6 +27,22 @@ class Hardware:
         self.kinds = {device.kind for node in self.builds for device in node.devices}
         self._chooser = CardChooser()
         self.could_hold = functools.lru_cache(maxsize=4096)(self._could_hold)
+        self.shadows_over = functools.lru_cache(maxsize=4096)(self._shadows_over)
+
+    def _shadows_over(self, request: Request) -> tuple[str, ...]:
+        """Why every device that could serve the request is closed. Empty if one is open."""
+        kinds = {
+            kind
+            for kind in self.kinds
+            if request.accepts(kind) and any(room.need_of(c, kind) for c in request.claims)
+        }
+        shadows = set()
+        for node in self._nodes:
+            for device in (device for device in node.devices if device.kind in kinds):
+                if not (shadow := node.shadow or device.shadow):
+                    return ()
+                shadows.add(shadow)
+        return tuple(sorted(shadows))
 
     def _could_hold(self, request: Request) -> bool:
         nodes = self.builds

@@ -14,6 +14,11 @@ TAKEN = Refusal(Reason.NO_ROOM, "the chosen node no longer has room; the pod wil
 
 def no_room(request: Request, hardware: Hardware) -> Refusal:
     if hardware.could_hold(request):
+        if shadows := hardware.shadows_over(request):
+            return Refusal(
+                Reason.NO_ROOM,
+                f"every GPU that could serve {describe(request)} is closed: {'; '.join(shadows)}",
+            )
         return Refusal(
             Reason.NO_ROOM,
             f"no eligible node has room for {describe(request)}; the pod will start when one has",
