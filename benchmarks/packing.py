@@ -1,6 +1,6 @@
 """How well the policies pack, in the simulator. Prints the tables of docs/benchmarks.md.
 
-    FAIRPACK_DATA=... python benchmarks/packing.py published | priced | generated | churn | mig
+FAIRPACK_DATA=... python benchmarks/packing.py published | priced | generated | churn | mig
 """
 
 import argparse
@@ -128,7 +128,9 @@ def mig(runs):
     for mix in generate.MigMix:
         results = [runs(mix, name, load=MIG_LOAD, churn=MIG_CHURN_PODS) for name in names]
         accepted = [100 - 100 * each.pods_refused / each.pods for each in results]
-        cells = (f"{a:.1f} / {r.mean_allocated:.1f}" for a, r in zip(accepted, results, strict=True))
+        cells = (
+            f"{a:.1f} / {r.mean_allocated:.1f}" for a, r in zip(accepted, results, strict=True)
+        )
         row(mix, *cells, f"{accepted[0] / statistics.mean(accepted[2:]) - 1:+.1%}")
 
 

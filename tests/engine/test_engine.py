@@ -92,7 +92,10 @@ class TestInventory:
             cluster = engine()
             for step in order:
                 step(cluster)
-            assert [room.amount for room in cluster.inventory.fleet.rooms(0).values()] == [1000, 100]
+            assert [room.amount for room in cluster.inventory.fleet.rooms(0).values()] == [
+                1000,
+                100,
+            ]
 
     def test_an_overcommitted_card_has_nothing_free(self):
         cluster = engine(shared_node("a", gpus=1))

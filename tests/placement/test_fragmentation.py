@@ -11,7 +11,9 @@ from fairpack.placement.fragmentation import Cause, Fragmentation, typical_pods
 from fairpack.simulator import scenario, traces
 from tests.builders import claim, counted_node, mig_node, node, request, shared_node
 
-VECTORS = json.loads((Path(__file__).parents[1] / "reference/fragmentation_vectors.json").read_text())
+VECTORS = json.loads(
+    (Path(__file__).parents[1] / "reference/fragmentation_vectors.json").read_text()
+)
 each_trace = pytest.mark.parametrize("vectors", VECTORS, ids=lambda each: each["trace"])
 
 

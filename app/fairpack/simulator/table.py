@@ -14,6 +14,7 @@ from fairpack.model.errors import InputError
 MAX_BYTES = 256 << 20
 MAX_NUMBER = 10**12
 HEADER_WITHIN_ROWS = 10
+HEADER_WITHIN_CHARACTERS = 1 << 16
 _BLANKS = frozenset({"", "nan", "na", "n/a", "null", "none"})
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
@@ -31,6 +32,10 @@ class Row:
         """Empty if the cell is blank or the file has no such column."""
         cell = self.cells.get(column, "")
         return "" if cell.lower() in _BLANKS else cell
+
+    def name(self, column: str) -> str:
+        """As written: `none` and `nan` are good names."""
+        return self.cells.get(column) or self.required(column)
 
     def required(self, column: str) -> str:
         if not (cell := self.text(column)):
@@ -59,9 +64,9 @@ class Row:
 def read(path: Path, required: Sequence[str]) -> Iterator[Row]:
     """Columns may come in any order and case. Blank rows, and a title, are passed over."""
     text = _text(path)
+    delimiter, header_line, header = _find_header(path, text[:HEADER_WITHIN_CHARACTERS], required)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
     try:
-        delimiter, header_line, header = _find_header(path, text, required)
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
         for cells in reader:
             cells = [cell.strip() for cell in cells]
             if reader.line_num <= header_line or not any(cells):
@@ -71,7 +76,7 @@ def read(path: Path, required: Sequence[str]) -> Iterator[Row]:
                 raise row.error(f"it has {len(cells)} cells, and the header {len(header)}")
             yield row
     except csv.Error as error:
-        raise InputError(f"{path}: not a CSV file: {error}") from None
+        raise InputError(f"{path}, row {reader.line_num}: not CSV: {error}") from None
 
 
 def _text(path: Path) -> str:

@@ -20,7 +20,7 @@ _TYPES = GpuTypes()
 def read_nodes(path: Path) -> list[Node]:
     nodes: dict[str, Node] = {}
     for row in table.read(path, ("sn", "cpu_milli", "memory_mib", "gpu", "model")):
-        name = row.required("sn")
+        name = row.name("sn")
         if name in nodes:
             raise row.error(f"node {name!r} is listed twice")
         nodes[name] = Node(
@@ -51,7 +51,7 @@ def read_events(path: Path, nodes: Sequence[Node]) -> list[Event]:
     cards = {node.name: {device.id for device in node.devices} for node in nodes}
     events = []
     for row in table.read(path, ("time", "event", "node")):
-        change, node = row.required("event").lower(), row.required("node")
+        change, node = row.required("event").lower(), row.name("node")
         if change not in tuple(Change):
             raise row.error(f"event is {change!r}; write one of {', '.join(Change)}")
         if node not in cards:
@@ -99,10 +99,10 @@ def _job(row: Row, pools: dict[str, float]) -> Job:
     else:
         milli = row.integer("gpu_milli", WHOLE) if cards or row.text("gpu_milli") else 0
     if bool(cards) != bool(milli):
-        raise row.error("num_gpu must be 0 for a pod with no GPU, and gpu_milli 0 only then")
+        raise row.error(f"num_gpu is {cards} and gpu_milli is {milli}; make both 0, or neither")
     names = (name for name in row.text("gpu_spec").split("|") if name.strip())
     return scenario.job(
-        row.required("name"),
+        row.name("name"),
         row.integer("cpu_milli"),
         row.integer("memory_mib"),
         cards,
