@@ -1,6 +1,5 @@
 """`fairpack serve`."""
 
-import logging
 import os
 from pathlib import Path
 from typing import Annotated
@@ -24,9 +23,9 @@ def serve(
     # Imported late, so that other commands start quickly.
     import uvloop
 
-    from fairpack.web import server, settings
+    from fairpack.web import logs, server, settings
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logs.configure()
     flags = {
         "kubeconfig": kubeconfig,
         "port": port,
@@ -34,4 +33,6 @@ def serve(
         "policy": policy,
         "mode": mode,
     }
-    uvloop.run(server.serve(settings.load(config, os.environ, flags)))
+    loaded = settings.load(config, os.environ, flags)
+    logs.configure(loaded.log_format, loaded.log_level)
+    uvloop.run(server.serve(loaded))

@@ -1,6 +1,6 @@
 """The deadlines of what kube-scheduler has told us but the API server has not yet confirmed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 
@@ -10,6 +10,9 @@ class Deadlines:
     def __init__(self, clock: Callable[[], float], seconds: float) -> None:
         self._clock, self._seconds = clock, seconds
         self._ends: dict[str, float] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ends)
 
     def __contains__(self, uid: str) -> bool:
         return uid in self._ends

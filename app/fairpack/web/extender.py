@@ -1,6 +1,7 @@
 """The port of the verbs: reads a call, gets it to the replica that decides, and always answers."""
 
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
 import aiohttp
@@ -37,9 +38,9 @@ def create_app(
     service: Service, peers: aiohttp.ClientSession, certificates: Certificates | None
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    for name, verb in VERBS.items():
+    for name in VERBS:
         # A plain route, since FastAPI's own would validate the name of every node.
-        app.add_route(f"/{name}", _Route(service, verb, peers, certificates).answer, ["POST"])
+        app.add_route(f"/{name}", _Route(service, name, peers, certificates).answer, ["POST"])
     return app
 
 
@@ -58,14 +59,17 @@ class _Route:
     def __init__(
         self,
         service: Service,
-        verb: Verb,
+        name: str,
         peers: aiohttp.ClientSession,
         certificates: Certificates | None,
     ) -> None:
-        self._service, self._verb = service, verb
+        self._service, self._verb = service, VERBS[name]
+        self._seconds = service.outcomes.verb_seconds.labels(name)
+        self._errors = service.outcomes.verb_errors.labels(name)
         self._peers, self._certificates = peers, certificates
 
     async def answer(self, request: Request) -> Response:
+        began = time.perf_counter()
         try:
             body = await read_body(request)
             if not self._service.deciding and (leader := await self._find_leader(request)):
@@ -76,6 +80,7 @@ class _Route:
         except Exception as error:  # kube-scheduler would drop the body of a 500, cause and all.
             log.exception("%s failed", request.url.path)
             reply = self._failure(f"cannot handle the request: {error!r}")
+        self._seconds.observe(time.perf_counter() - began)
         return Response(orjson.dumps(reply), media_type=_JSON)
 
     async def _find_leader(self, request: Request) -> str | None:
@@ -110,6 +115,7 @@ class _Route:
 
     def _failure(self, message: str) -> object:
         """Prioritize has no way to report an error. Bind checks the node in any case."""
+        self._errors.inc()
         return [] if self._verb is verbs.prioritize else {"Error": stacks.REFUSAL_PREFIX + message}
 
 

@@ -10,9 +10,11 @@ from fairpack.kube import waking
 from fairpack.kube.api import Api
 from fairpack.kube.binding import Binder
 from fairpack.kube.election import Election, LeaseElection, SidecarElection
+from fairpack.kube.events import Events
 from fairpack.kube.mirror import Mirror
 from fairpack.kube.waiting import until
 from fairpack.stacks import Reader
+from fairpack.web.outcomes import Outcomes
 from fairpack.web.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,13 @@ class Service:
         self.mirror = Mirror(api, self.reader, self.engine, watch_seconds=settings.watch_seconds)
         self.election = _election(settings, api)
         self.binder = Binder(api, self.engine, lambda: self.leads)
+        self.events = Events(api, settings.identity)
+        self.outcomes = Outcomes(self.engine, self.events)
         self.loops: list[Loop] = [self.mirror.run, self.election.run, self._lead]
         """What every replica runs."""
         self.duties: list[Loop] = [self._expire, lambda: waking.wake_pods(api, self.engine)]
         """What the leader runs, from its fresh view until its term ends."""
+        self.duties += [self.events.run, self.outcomes.tidy]
         self._term: str | None = None
 
     @property

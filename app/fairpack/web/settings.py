@@ -38,7 +38,10 @@ class Settings(pydantic.BaseModel):
     metrics_port: Port = 9090
     tls_dir: Path | None = None
     insecure: bool = False
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["info", "warning", "error"] = "info"
 
+    scheduler_name: str = "fairpack"
     mode: Literal["exact", "advisory"] = "exact"
     policy: str = placement.DEFAULT_POLICY
     popularity: float = Field(0.95, gt=0, le=1)

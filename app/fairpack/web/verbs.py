@@ -19,7 +19,9 @@ async def filter_nodes(service: Service, args: Object) -> Object:
     pod, offered = waiting_pod(service, args), _offered(args)
     verdict = service.engine.filter(pod, offered, advisory=service.settings.mode == "advisory")
     if not isinstance(verdict, Refusal):
+        service.outcomes.passed(pod)
         return _passing(verdict, args)
+    service.outcomes.refused(pod, verdict)
     # One node carries the reason. kube-scheduler takes those left out as unresolvable too, and
     # the pod's message then stays the same while the number of offered nodes changes.
     reasons = dict.fromkeys(offered[:1], stacks.REFUSAL_PREFIX + verdict.message)
@@ -32,8 +34,10 @@ async def prioritize(service: Service, args: Object) -> list[Object]:
 
 
 async def bind(service: Service, args: Object) -> Object:
-    if problem := await service.binder.bind(_field(args, "PodUID", str), _field(args, "Node", str)):
+    uid = _field(args, "PodUID", str)
+    if problem := await service.binder.bind(uid, _field(args, "Node", str)):
         raise CallError(problem)
+    service.outcomes.bound(uid)
     return {}
 
 

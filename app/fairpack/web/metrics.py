@@ -1,0 +1,141 @@
+"""The text of `/metrics`. Gauges are worked out when they are asked for, off the event loop."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import prometheus_client
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+import fairpack
+from fairpack.engine.survey import Surveyor, TypeSurvey
+from fairpack.model.pod import Pod
+from fairpack.model.refusal import Reason
+from fairpack.web.service import Service
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_FRESH_SECONDS = 1.0
+"""A survey is reused for this long, so that eager scrapers cannot keep a thread busy."""
+_GATED, _UNOFFERED = "gated", "not_offered"
+
+Samples = Mapping[Any, float]
+"""By the tuple of label values."""
+
+
+class Exporter:
+    def __init__(self, service: Service) -> None:
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._service = service
+        self._registry = service.outcomes.registry
+        self._registry.register(prometheus_client.ProcessCollector(registry=None))
+        self._registry.register(self)
+        self._cluster: list[Metric] = []
+        self._fresh_until = 0.0
+        self._surveying = asyncio.Lock()
+
+    async def text(self) -> bytes:
+        async with self._surveying:
+            if self._service.deciding and time.monotonic() >= self._fresh_until:
+                self._cluster = await asyncio.to_thread(list, _Snapshot(self._service).gauges())
+                self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        own = prometheus_client.generate_latest(self._registry)
+        if not self._service.deciding:  # One replica speaks for the cluster, so that sums hold.
+            return own
+        return own + await asyncio.to_thread(
+            prometheus_client.generate_latest, _Collected(self._cluster)
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        service, settings = self._service, self._service.settings
+        yield _gauge(
+            "build_info",
+            "The version, policy and mode of this replica.",
+            ["version", "policy", "mode"],
+            {(fairpack.__version__, settings.policy, settings.mode): 1},
+        )
+        yield _gauge("leader", "1 on the replica that decides.", [], {(): service.deciding})
+        watches = {"nodes": service.mirror.nodes, "pods": service.mirror.pods}
+        yield _gauge(
+            "watch_staleness_seconds",
+            "Time since the API server last showed that this replica's view is current.",
+            ["resource"],
+            {(name,): watch.silence_seconds for name, watch in watches.items()},
+        )
+
+
+class _Collected:
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self.collect = lambda: metrics
+
+
+class _Snapshot:
+    """Taken on the event loop, and read in a thread."""
+
+    def __init__(self, service: Service) -> None:
+        self._surveyor = Surveyor(service.engine)
+        self._pods = list(service.engine.pods.values())
+        self._reserved = set(service.engine.reservations)
+        self._refusals = service.outcomes.refusals.copy()
+        self._scheduler_name = service.settings.scheduler_name
+
+    def gauges(self) -> Iterator[Metric]:
+        yield from _type_gauges(self._surveyor.survey())
+        yield from self._pod_gauges()
+
+    def _pod_gauges(self) -> Iterator[Metric]:
+        waiting = Counter({(reason,): 0 for reason in (*map(str, Reason), _GATED, _UNOFFERED)})
+        foreign = 0
+        for pod in self._pods:
+            if not (pod.request.claims or pod.problem):
+                continue
+            if pod.scheduler != self._scheduler_name:
+                foreign += pod.node is not None
+            elif not (pod.node or pod.terminating or pod.uid in self._reserved):
+                waiting[(self._why_waiting(pod),)] += 1
+        yield _gauge("waiting_pods", "GPU pods that have no node yet.", ["reason"], waiting)
+        yield _gauge("foreign_pods", "GPU pods placed by other schedulers.", [], {(): foreign})
+
+    def _why_waiting(self, pod: Pod) -> str:
+        if refusal := pod.problem or self._refusals.get(pod.uid):
+            return refusal.reason.value
+        return _GATED if pod.gates else _UNOFFERED
+
+
+def _type_gauges(types: Mapping[str, TypeSurvey]) -> Iterator[Metric]:
+    labels = ["gpu_type", "model"]
+    rows = {(name, found.model): found for name, found in types.items()}
+    for amount, meaning in {
+        "capacity": "GPUs installed",
+        "allocated": "GPUs held by pods or reserved for them",
+        "free": "GPUs open to new pods",
+        "unavailable": "GPUs on unhealthy or closed devices",
+    }.items():
+        samples = {key: getattr(found, amount) for key, found in rows.items()}
+        yield _gauge(f"{amount}_gpus", f"{meaning}, in whole GPUs.", labels, samples)
+    yield _gauge(
+        "fragmented_gpus",
+        "Free GPUs that a typical pod could not use, in whole GPUs.",
+        [*labels, "cause"],
+        {(*k, str(cause)): n for k, found in rows.items() for cause, n in found.fragmented.items()},
+    )
+    yield _gauge(
+        "placeable_pods",
+        "How many more pods would fit if all were of this size, CPU and memory aside.",
+        [*labels, "size"],
+        {(*k, f"{size:g}"): n for k, found in rows.items() for size, n in found.fits.items()},
+    )
+    yield _gauge(
+        "free_mig_instances",
+        "MIG instances that are free, or could be made if all were of this profile.",
+        [*labels, "profile"],
+        {(*k, profile): n for k, found in rows.items() for profile, n in found.free_mig.items()},
+    )
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> Metric:
+    family = GaugeMetricFamily(f"fairpack_{name}", meaning, labels=labels)
+    for values, value in samples.items():
+        family.add_metric(values, round(value, 6))
+    return family

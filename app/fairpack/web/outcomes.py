@@ -1,0 +1,100 @@
+"""What became of each call: counted for Prometheus, and told to the pod's owner in Events."""
+
+import asyncio
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from fairpack.engine import Engine, survey
+from fairpack.kube.events import Events
+from fairpack.model.allocation import Allocation, Grant
+from fairpack.model.node import Device, Node, Sharing
+from fairpack.model.pod import Pod
+from fairpack.model.refusal import Reason, Refusal
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_TIDY_SECONDS = 60
+_EVENT_REASONS = {
+    Reason.INVALID_REQUEST: "InvalidGPURequest",
+    Reason.NEVER_FITS: "GPUsNeverFit",
+    Reason.NO_ROOM: "WaitingForGPUs",
+    Reason.QUOTA: "WaitingForGPUQuota",
+}
+
+
+class Outcomes:
+    def __init__(self, engine: Engine, events: Events) -> None:
+        self._engine, self._events = engine, events
+        self.refusals: dict[str, Refusal] = {}
+        """By UID: the verdict on each pod whose last filter call ended in a refusal."""
+        self.registry = CollectorRegistry()
+        self.verb_seconds = Histogram(
+            "fairpack_verb_duration_seconds",
+            "Time to answer a call from kube-scheduler.",
+            ["verb"],
+            buckets=_SECONDS,
+            registry=self.registry,
+        )
+        self.verb_errors = Counter(
+            "fairpack_verb_errors",
+            "Calls that got no verdict, and binds that failed.",
+            ["verb"],
+            registry=self.registry,
+        )
+        refused = Counter(
+            "fairpack_refusals",
+            "Filter calls that refused a pod. Every retry counts.",
+            ["reason"],
+            registry=self.registry,
+        )
+        self._refused = {reason: refused.labels(reason.value) for reason in Reason}
+
+    def passed(self, pod: Pod) -> None:
+        self.refusals.pop(pod.uid, None)
+
+    def refused(self, pod: Pod, refusal: Refusal) -> None:
+        self._refused[refusal.reason].inc()
+        self.refusals[pod.uid] = refusal
+        if reason := _EVENT_REASONS.get(refusal.reason):
+            self._events.note(pod, reason, lambda: self._with_figures(pod, refusal), warning=True)
+
+    def bound(self, uid: str) -> None:
+        inventory = self._engine.inventory
+        pod, allocation = self._engine.pods.get(uid), inventory.allocations.get(uid)
+        node = allocation and inventory.nodes.get(allocation.node)
+        if pod and allocation and node and allocation.grants:
+            self._events.note(pod, "GPUsAssigned", lambda: _assignment(node, allocation))
+
+    async def tidy(self) -> None:
+        """Forgets the pods that were deleted while they waited."""
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            for uid in [uid for uid in self.refusals if uid not in self._engine.pods]:
+                del self.refusals[uid]
+
+    def _with_figures(self, pod: Pod, refusal: Refusal) -> str | None:
+        if self.refusals.get(pod.uid) != refusal or pod.uid not in self._engine.pods:
+            return None
+        if refusal.reason is not Reason.NO_ROOM or not pod.request.claims:
+            return refusal.message
+        free = survey.free_by_node(self._engine, pod.request)
+        return (
+            f"{refusal.message} (of GPUs that it accepts, {free.sum():.4g} are free now, "
+            f"at most {free.max(initial=0):.4g} on one node)"
+        )
+
+
+def _assignment(node: Node, allocation: Allocation) -> str:
+    devices = {device.id: device for device in node.devices}
+    parts = [_part(g, devices[g.device]) for g in allocation.grants if g.device in devices]
+    return f"assigned on {node.name}: {'; '.join(parts)}"
+
+
+def _part(grant: Grant, device: Device) -> str:
+    card = f"{device.kind.gpu_type} card {device.id}"
+    if grant.instance:
+        return f"a {grant.instance.profile} instance of {card}"
+    if device.kind.sharing is Sharing.COUNTED:
+        return f"{grant.amount} x {device.kind.gpu_type}"
+    if device.kind.sharing is Sharing.MILLI:
+        return f"{grant.amount / 10:g}% of {card}"
+    return f"{grant.amount} MiB and {grant.cores}% of the cores of {card}"
