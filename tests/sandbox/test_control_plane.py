@@ -2,25 +2,7 @@ import pytest
 
 from fairpack.sandbox.api import Api, ApiError
 from fairpack.sandbox.processes import ProcessError
-
-
-def node(name):
-    room = {"cpu": "4", "memory": "8Gi", "pods": "110"}
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name},
-        "status": {"capacity": room, "allocatable": room},
-    }
-
-
-def pod(name, **spec):
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name},
-        "spec": {"containers": [{"name": "main", "image": "none"}], **spec},
-    }
+from tests.manifests import node, pod
 
 
 def test_objects_are_created_patched_listed_and_deleted(api):

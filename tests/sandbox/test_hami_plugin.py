@@ -193,3 +193,11 @@ def test_an_init_containers_instance_can_be_reused_but_not_cut_again(
         extra=cut(instance(*init), instance("2g.10gb", 0, 2, index=1)),
     )
     assert pod["status"]["phase"] == phase
+
+
+@pytest.mark.parametrize(("percent", "phase"), [(50, "Running"), (51, "Failed"), (0, "Failed")])
+def test_a_percentage_of_a_mig_card_is_counted_in_slots(nodes, admit, percent, phase):
+    nodes.add("node", MIG)
+    asks = container(gpu=1, **{"gpumem-percentage": percent})
+    pod = admit("p", f"{A},NVIDIA,19968,43:;", asks, extra=cut(instance("3g.20gb", 4, 4)))
+    assert pod["status"]["phase"] == phase

@@ -17,7 +17,7 @@ def fake_gpus(
     ],
     node: Annotated[str, typer.Option(envvar="FAIRPACK_NODE", help="This node's name.")],
     kubeconfig: Annotated[
-        Path | None, typer.Option(envvar="KUBECONFIG", help="Not needed in a pod.")
+        Path | None, typer.Option(help="Default: $KUBECONFIG, the service account, ~/.kube/config.")
     ] = None,
     socket_dir: Annotated[Path, typer.Option(help="The folder that holds kubelet.sock.")] = Path(
         "/var/lib/kubelet/device-plugins"

@@ -14,9 +14,10 @@ from urllib.parse import quote, urlencode
 
 import orjson
 import urllib3
-from kubernetes import client, config
+from kubernetes import client
 
-from fairpack.model.errors import FairpackError, InputError
+from fairpack.kube import credentials
+from fairpack.model.errors import FairpackError
 
 Object = dict[str, Any]
 
@@ -35,18 +36,11 @@ class ApiError(FairpackError):
 
 class Api:
     def __init__(self, kubeconfig: Path | None) -> None:
-        """Without a kubeconfig, use the service account of the pod that we run in."""
-        self._settings: Any = client.Configuration()
-        try:
-            if kubeconfig is None:
-                config.load_incluster_config(self._settings)
-            else:
-                config.load_kube_config(str(kubeconfig), client_configuration=self._settings)
-        except Exception as error:  # The loader passes on whatever a malformed file causes.
-            source = kubeconfig or "no kubeconfig was given, and this is not a pod"
-            raise InputError(f"{source}: {' '.join(str(error).split())}") from error
-        self._settings.connection_pool_maxsize = 2 * _CONNECTIONS
-        self._pool: urllib3.PoolManager = client.ApiClient(self._settings).rest_client.pool_manager
+        self._credentials = credentials.load(kubeconfig)
+        settings = self._credentials.configuration
+        settings.connection_pool_maxsize = 2 * _CONNECTIONS
+        self._host: str = settings.host
+        self._pool: urllib3.PoolManager = client.ApiClient(settings).rest_client.pool_manager
         self._discovered: dict[str, builtins.list[Object]] = {}
 
     def create(self, obj: Object) -> Object:
@@ -124,20 +118,18 @@ class Api:
         content_type: str = _JSON,
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        headers = {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values()}
-        headers["Content-Type"] = content_type
         try:
             response = self._pool.request(
                 method,
-                self._settings.host + path,
+                self._host + path,
                 body=None if body is None else orjson.dumps(body),
-                headers=headers,
+                headers={**self._credentials.headers(), "Content-Type": content_type},
                 preload_content=not stream,
                 retries=False,
                 timeout=_TIMEOUT,
             )
         except urllib3.exceptions.HTTPError as error:
-            raise ApiError(f"cannot reach {self._settings.host}: {error}") from error
+            raise ApiError(f"cannot reach {self._host}: {error}") from error
         if response.status >= HTTPStatus.BAD_REQUEST:
             is_json = response.headers.get("Content-Type") == _JSON
             reason = response.json().get("message") if is_json else response.reason

@@ -9,7 +9,7 @@ from typing import Self
 
 from fairpack.model.errors import FairpackError
 from fairpack.sandbox import extender
-from fairpack.sandbox.api import Object
+from fairpack.sandbox.api import ApiError, Object
 from fairpack.sandbox.control_plane import ControlPlane
 from fairpack.sandbox.demo_workload import POOL_LABEL, POOLS, Job, Pool
 from fairpack.sandbox.extender import Extender
@@ -48,8 +48,7 @@ class DemoCluster:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            for resource in ("nodes", "pods"):
-                stack.callback(self._plane.api.delete_all, resource)
+            stack.callback(self._clear)
             self.nodes = stack.enter_context(FakeNodes(self._plane.api))
             for pool in POOLS:
                 spec = pool.picked if self._picks_cards else pool.counted
@@ -78,6 +77,12 @@ class DemoCluster:
                 if status["phase"] == "Failed"
             },
         )
+
+    def _clear(self) -> None:
+        # A lost API server must not hide the error that is on its way out.
+        with contextlib.suppress(ApiError):
+            self._plane.api.delete_all("pods")
+            self._plane.api.delete_all("nodes")
 
     @contextlib.contextmanager
     def _scheduler(self) -> Iterator[Callable[[], None]]:

@@ -29,12 +29,13 @@ _TERMS = {
 def run(seed: int, *, keep: bool) -> None:
     console = Console(highlight=False, markup=False)
     jobs = demo_workload.generate(seed)
-    console.print(
-        f"A real etcd, kube-apiserver and kube-scheduler, {sum(p.nodes for p in POOLS)} fake nodes "
-        f"with {sum(p.gpus for p in POOLS)} GPUs, and {len(jobs)} jobs that would fill them."
-    )
     outcomes = {}
     with ControlPlane() as plane:
+        console.print(
+            f"A real control plane is up, for {sum(pool.nodes for pool in POOLS)} fake nodes with "
+            f"{sum(pool.gpus for pool in POOLS)} GPUs.\n"
+            f"Three schedulers each get the same {len(jobs)} jobs, enough to fill every GPU."
+        )
         for contender in Contender:
             with DemoCluster(plane, contender) as cluster:
                 outcomes[contender] = _take_turn(cluster, contender, jobs, console)
@@ -53,7 +54,8 @@ def _take_turn(
     ) as progress:
         task = progress.add_task("", total=len(jobs))
         outcome = cluster.schedule(jobs, lambda done: progress.update(task, completed=done))
-    for pod, reason in outcome.rejected.items():
+    if outcome.rejected:
+        pod, reason = min(outcome.rejected.items())
         raise FairpackError(f"{contender.value} put {pod} on a node that rejected it: {reason}")
     return outcome
 

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
 import pydantic
-import yaml
 from pydantic import Field
 
-from fairpack.model import mig_geometry
+from fairpack.model import documents, mig_geometry
 from fairpack.model.errors import InputError
 from fairpack.model.mig import MAX_SLOTS, MigProfile
 from fairpack.model.node import MAX_DEVICES
@@ -23,7 +22,7 @@ class Hardware(NamedTuple):
 
 MODELS = {
     "T4": Hardware("Tesla T4", 15360),
-    "V100-16GB": Hardware("Tesla V100-SXM2-16GB", 16384),
+    "V100M16": Hardware("Tesla V100-SXM2-16GB", 16384),
     "A10": Hardware("NVIDIA A10", 23028),
     "L4": Hardware("NVIDIA L4", 23034),
     "L40S": Hardware("NVIDIA L40S", 46068),
@@ -113,12 +112,6 @@ def stable_uuid(*parts: object) -> uuid.UUID:
 
 def load(path: Path) -> GpuSpec:
     try:
-        return GpuSpec.model_validate(yaml.safe_load(path.read_bytes()))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from error
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        parts = str(path), ".".join(map(str, first["loc"])), first["msg"]
-        raise InputError(": ".join(filter(None, parts)).replace("Value error, ", "")) from error
+        return GpuSpec.model_validate(documents.read(path))
+    except pydantic.ValidationError as errors:
+        raise InputError(f"{path}: {documents.describe(errors, GpuSpec)}") from None

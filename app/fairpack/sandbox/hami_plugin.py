@@ -25,6 +25,7 @@ TO_ALLOCATE = "hami.io/vgpu-devices-to-allocate"
 ALLOCATED = "hami.io/vgpu-devices-allocated"
 MIG_ALLOCATIONS = "hami.io/vgpu-mig-allocations"
 
+_MEMORY = "nvidia.com/gpumem"
 _PORTION = re.compile(r"([^,:;]+),NVIDIA,(\d+),(\d+):")
 _ROWS = re.compile(rf"(({_PORTION.pattern})*;)+")
 
@@ -145,11 +146,12 @@ class _Turn:
         cards = [portion.card for portion in self._row]
         _demand(len(set(cards)) == len(cards), "a container's cards must be distinct")
         memory_mib = self._spec.hardware.memory_mib
+        asked_mib = self._container.amount(_MEMORY) or memory_mib * _percent(self._container) // 100
         cores = min(self._container.amount("nvidia.com/gpucores"), 100)
         held = [*self._portions_held(), *self._row]
         for portion in self._row:
             _demand(
-                portion.memory_mib == _memory_asked(self._container, memory_mib)
+                portion.memory_mib == asked_mib
                 and portion.cores in ((cores,) if cores else (0, 100)),
                 f"{portion.memory_mib} MiB and {portion.cores} cores are not what "
                 f"{self._container.name} asked for",
@@ -208,9 +210,11 @@ class _Turn:
             (portion.memory_mib, portion.cores) == (profile.memory_mib, profile.cores),
             f"the row must carry the memory and cores of {profile.name}",
         )
-        usable_mib = max(other.memory_mib for other in profiles.values())
+        # An instance holds a little less than its part of the card, so a percentage is of slots.
+        asked_mib = self._container.amount(_MEMORY)
+        percent = 100 * profile.size / max(other.size for other in profiles.values())
         _demand(
-            profile.memory_mib >= _memory_asked(self._container, usable_mib),
+            profile.memory_mib >= asked_mib if asked_mib else percent >= _percent(self._container),
             f"{profile.name} has less memory than {self._container.name} asked for",
         )
 
@@ -231,9 +235,8 @@ class _Turn:
             _demand(not overlaps, f"{entry.profile} overlaps a {other.profile} on {entry.card}")
 
 
-def _memory_asked(container: Container, card_mib: int) -> int:
-    percent = container.amount("nvidia.com/gpumem-percentage") or 100
-    return container.amount("nvidia.com/gpumem") or card_mib * percent // 100
+def _percent(container: Container) -> int:
+    return container.amount("nvidia.com/gpumem-percentage") or 100
 
 
 def _rows(pod: Object, key: str) -> list[list[_Portion]]:
