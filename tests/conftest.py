@@ -1,6 +1,7 @@
 """Fixtures for the whole suite: one real control plane, a poller, and the outside data."""
 
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -21,6 +22,11 @@ def program():
             pytest.skip(str(error))
 
     return find_or_skip
+
+
+@pytest.fixture(scope="session")
+def promtool():
+    return shutil.which("promtool") or pytest.skip("Prometheus and its promtool are not on PATH")
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,7 @@ def events_of(cluster, name):
     return [(event["type"], event["reason"], event["message"]) for event in events]
 
 
-def test_metrics_events_and_logs_tell_what_happened(cluster, eventually, program):
+def test_metrics_events_and_logs_tell_what_happened(cluster, eventually, promtool):
     foreign = bound_share("foreign", "n", 600)
     foreign["spec"]["schedulerName"] = "volcano"
     gated = share_pod("gated", schedulingGates=[{"name": "example.com/hold"}])
@@ -51,7 +51,7 @@ def test_metrics_events_and_logs_tell_what_happened(cluster, eventually, program
     assert replica.bind(huge, "n")
 
     text = scrape(replica)
-    subprocess.run([program("promtool"), "check", "metrics"], input=text, text=True, check=True)
+    subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
     assert total(text, "leader") == 1
     assert total(text, "capacity_gpus", gpu_type="T4") == 2
     assert total(text, "allocated_gpus") == pytest.approx(1.3)

@@ -17,8 +17,6 @@ _PACKAGES = {
     "kubectl": "kubernetes-client",
     "kubelet": "kubernetes-node",
     "helm": "kubernetes-helm",
-    "prometheus": "prometheus",
-    "promtool": "prometheus",
 }
 _INSTALLERS = ("micromamba", "mamba", "conda")
 

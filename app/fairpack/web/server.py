@@ -8,7 +8,7 @@ import signal
 import aiohttp
 
 from fairpack.kube.api import Api
-from fairpack.web import extender, monitoring
+from fairpack.web import extender, monitoring, webhook
 from fairpack.web.listener import listen
 from fairpack.web.service import Service
 from fairpack.web.settings import Settings
@@ -35,6 +35,10 @@ async def serve(settings: Settings) -> None:
             listen(probes, settings.metrics_host, settings.metrics_port)
         )
         await ports.enter_async_context(listen(verbs, settings.host, settings.port, certificates))
+        if (hook := settings.webhook).tls_dir:
+            for_anyone = Certificates(hook.tls_dir, verify_clients=False)
+            admission = listen(webhook.create_app(service), hook.host, hook.port, for_anyone)
+            await ports.enter_async_context(admission)
         log.info("serving on %s port %d, in %s mode", settings.host, settings.port, settings.mode)
         async with asyncio.TaskGroup() as group:
             loops = [group.create_task(loop()) for loop in service.loops]

@@ -28,6 +28,16 @@ _OTHERS_VARIABLE = re.compile(
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
+class WebhookSettings(pydantic.BaseModel, extra="forbid", frozen=True):
+    tls_dir: Path | None = None
+    """Without it, there is no webhook."""
+    host: str = "127.0.0.1"
+    port: Port = 8443
+    route: bool = False
+    hami_defaults: bool = False
+    runtime_class: str | None = None
+
+
 class Settings(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -48,6 +58,8 @@ class Settings(pydantic.BaseModel):
     gpu_aliases: dict[str, str] = {}
     reservation_seconds: float = Field(600, gt=0)
     watch_seconds: int = Field(30, ge=2, le=3600)
+
+    webhook: WebhookSettings = WebhookSettings()
 
     election: Literal["none", "sidecar", "lease"] = "none"
     lease: str | None = None
@@ -85,6 +97,9 @@ class Settings(pydantic.BaseModel):
             raise ValueError("election: needs advertise_host, the address of this replica")
         if self.port == self.metrics_port:
             raise ValueError("metrics_port: should differ from port")
+        amends = self.webhook.route or self.webhook.hami_defaults or self.webhook.runtime_class
+        if amends and not self.webhook.tls_dir:
+            raise ValueError("webhook: needs tls_dir, since the API server calls only HTTPS")
         return self
 
 

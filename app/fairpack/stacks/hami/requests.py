@@ -10,8 +10,9 @@ from fairpack.stacks.values import Raw, count, items, quantity, quoted
 MEMORY = "nvidia.com/gpumem"
 PERCENTAGE = "nvidia.com/gpumem-percentage"
 CORES = "nvidia.com/gpucores"
+PRIORITY = "nvidia.com/priority"
 SHARE_RESOURCES = (MEMORY, PERCENTAGE, CORES)
-IGNORED_RESOURCES = (*SHARE_RESOURCES, "nvidia.com/priority")
+IGNORED_RESOURCES = (*SHARE_RESOURCES, PRIORITY)
 """No node advertises these, so kube-scheduler must leave them out of its own fit check."""
 
 USE_TYPES = "nvidia.com/use-gputype"

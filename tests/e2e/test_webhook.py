@@ -1,0 +1,82 @@
+"""The admission webhook, called by the real API server."""
+
+import base64
+
+import httpx
+import pytest
+
+from fairpack.sandbox.processes import free_port
+from tests.manifests import GPU, container, gpu_pod, pod, share_pod
+
+WEBHOOKS = "admissionregistration.k8s.io/v1:mutatingwebhookconfigurations"
+PODS = "/api/v1/namespaces/default/pods"
+UNNAMED = {"schedulerName": None}
+
+
+@pytest.fixture
+def hooked(cluster, authority, eventually):
+    """Start the service with these webhook settings, and have the API server call it."""
+
+    def start(**settings):
+        folder, port = authority.issue("webhook"), free_port()
+        cluster.serve(webhook={"tls_dir": folder, "port": port, "hami_defaults": True, **settings})
+        url = f"https://127.0.0.1:{port}/mutate"
+        bundle = base64.b64encode((folder / "ca.crt").read_bytes()).decode()
+        rule = {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"]}
+        webhook = {
+            "name": "pods.fairpack.io",
+            "clientConfig": {"url": url, "caBundle": bundle},
+            "rules": [rule | {"resources": ["pods"]}],
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        kind = {"apiVersion": WEBHOOKS.split(":")[0], "kind": "MutatingWebhookConfiguration"}
+        cluster.create(kind | {"metadata": {"name": "test"}, "webhooks": [webhook]})
+        cluster.callback(cluster.api.delete, WEBHOOKS, "test")
+        probe = pod(limits={"nvidia.com/gpumem": 1})
+        eventually(lambda: GPU in limits(admitted(cluster, probe)["containers"][0]))
+        return url
+
+    return start
+
+
+def admitted(cluster, manifest):
+    return cluster.api.call("POST", f"{PODS}?dryRun=All", manifest)["spec"]
+
+
+def limits(container):
+    return container["resources"].get("limits", {})
+
+
+def test_gpu_pods_that_name_no_scheduler_are_routed_and_no_others(cluster, hooked):
+    hooked(route=True)
+    generated = gpu_pod(**UNNAMED) | {"metadata": {"generateName": "job-"}}
+    mig = pod(limits={"nvidia.com/mig-1g.5gb": 1}, **UNNAMED)
+    invalid = pod(limits={"nvidia.com/gpumem": "16Gi"}, **UNNAMED)
+    for manifest in (generated, mig, invalid, share_pod(**UNNAMED)):
+        assert admitted(cluster, manifest)["schedulerName"] == "fairpack"
+    for manifest in (pod(**UNNAMED), gpu_pod(gpus=0, **UNNAMED), gpu_pod(nodeName="n", **UNNAMED)):
+        assert admitted(cluster, manifest)["schedulerName"] == "default-scheduler"
+    assert admitted(cluster, gpu_pod(schedulerName="volcano"))["schedulerName"] == "volcano"
+
+
+def test_hami_s_defaults_reach_each_container_once(cluster, hooked, authority):
+    runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
+    cluster.create(runtime | {"metadata": {"name": "nvidia"}})
+    cluster.callback(cluster.api.delete, "node.k8s.io/v1:runtimeclasses", "nvidia")
+    url = hooked(runtime_class="nvidia")
+    warm_up = container("warm-up", {"nvidia.com/gpucores": 30, "nvidia.com/priority": 1})
+    manifest = pod(limits={"nvidia.com/gpumem": 3000, GPU: 2}, initContainers=[warm_up])
+
+    spec = admitted(cluster, manifest)
+    (init,), (main,) = spec["initContainers"], spec["containers"]
+    assert (limits(init)[GPU], init["resources"]["requests"][GPU], limits(main)[GPU]) == (*"112",)
+    assert init["env"] == [{"name": "CUDA_TASK_PRIORITY", "value": "1"}]
+    assert spec["runtimeClassName"] == "nvidia"
+    assert admitted(cluster, manifest | {"spec": spec}) == spec
+    assert admitted(cluster, gpu_pod(**UNNAMED))["schedulerName"] == "default-scheduler"
+
+    with httpx.Client(verify=authority.client_context(), trust_env=False) as client:
+        assert client.post(url, content="[]").status_code == 400
+        review = {"request": {"uid": "1", "operation": "CREATE", "object": {"spec": 7}}}
+        assert client.post(url, json=review).json()["response"] == {"uid": "1", "allowed": True}
