@@ -3,7 +3,11 @@ import pytest
 from fairpack.model.errors import InputError
 from fairpack.simulator import traces
 
-PODS = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\na,4000,1024,1,460,T4|A10\nb,1000,512,0,0,\n"
+PODS = """\
+name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec
+a,4000,1024,1,460,T4|A10
+b,1000,512,0,0,
+"""
 NODES = "sn,cpu_milli,memory_mib,gpu,model,mig\n"
 
 
