@@ -1,0 +1,85 @@
+"""Each tenant's slice: what static quotas would give it, and so the least that it may get."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from fairpack.fairness.problem import Problem, TenantDemand
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    gpus: dict[str, float]
+    pinned_floor: dict[str, float]
+    """What the classes that can use only one type get of it, whatever the tenant gets elsewhere."""
+
+
+def cut_slices(problem: Problem) -> dict[str, Slice]:
+    """Guarantees first, then the rest of each type by weight, among the tenants with demand."""
+    usable = {tenant.name: _usable_demand(problem, tenant) for tenant in problem.tenants}
+    tenants = [tenant for tenant in problem.tenants if usable[tenant.name]]
+    gpus = {tenant.name: _guarantee(problem, tenant, usable[tenant.name]) for tenant in tenants}
+    total_weight = sum(tenant.weight for tenant in tenants) or math.inf
+    for gpu_type, capacity in problem.capacity.items():
+        promised = sum(part[gpu_type] for part in gpus.values())
+        kept = capacity / promised if promised > capacity else 1.0
+        per_weight = max(capacity - promised, 0.0) / total_weight
+        for tenant in tenants:
+            part = gpus[tenant.name]
+            part[gpu_type] = part[gpu_type] * kept + tenant.weight * per_weight
+    return {
+        tenant.name: Slice(gpus[tenant.name], _pinned_floor(problem, tenant, gpus[tenant.name]))
+        for tenant in tenants
+    }
+
+
+def within_caps(problem: Problem, tenant: TenantDemand, gpus: dict[str, float]) -> dict[str, float]:
+    """`gpus`, scaled down where they pass one of the tenant's caps."""
+    gpus = dict(gpus)
+    for gpu_types, cap in cap_rows(problem, tenant):
+        covered = [name for name in gpu_types if name in gpus]
+        if (total := sum(gpus[name] for name in covered)) > cap:
+            gpus.update({name: gpus[name] * cap / total for name in covered})
+    return gpus
+
+
+def cap_rows(problem: Problem, tenant: TenantDemand) -> list[tuple[list[str], float]]:
+    """Each cap with the types that it sums, narrowest first."""
+    rows = [(problem.covered_by(name), cap) for name, cap in tenant.cap.items()]
+    if tenant.cap_total is not None:
+        rows.append((list(problem.capacity), tenant.cap_total))
+    return sorted(rows, key=lambda row: len(row[0]))
+
+
+def _usable_demand(problem: Problem, tenant: TenantDemand) -> dict[str, float]:
+    demand: dict[str, float] = defaultdict(float)
+    for pods in tenant.classes:
+        if pods.demand > 0:
+            for gpu_type in problem.speeds(pods):
+                demand[gpu_type] += pods.demand
+    return dict(demand)
+
+
+def _guarantee(
+    problem: Problem, tenant: TenantDemand, usable: dict[str, float]
+) -> dict[str, float]:
+    """The guarantee, cut to what the tenant could use. One on a card is spread over its types."""
+    gpus = dict.fromkeys(problem.capacity, 0.0)
+    for name, promised in tenant.guarantee.items():
+        wanted = {each: usable[each] for each in problem.covered_by(name) if each in usable}
+        reach = {each: min(demand, problem.capacity[each]) for each, demand in wanted.items()}
+        for gpu_type, demand in wanted.items():
+            part = promised * reach[gpu_type] / sum(reach.values())
+            gpus[gpu_type] = max(gpus[gpu_type], min(part, demand))
+    return within_caps(problem, tenant, gpus)
+
+
+def _pinned_floor(
+    problem: Problem, tenant: TenantDemand, gpus: dict[str, float]
+) -> dict[str, float]:
+    floor: dict[str, float] = defaultdict(float)
+    for pods in tenant.classes:
+        if pods.demand > 0 and len(speeds := problem.speeds(pods)) == 1:
+            (gpu_type,) = speeds
+            floor[gpu_type] = min(floor[gpu_type] + pods.demand, gpus[gpu_type])
+    return within_caps(problem, tenant, floor)
