@@ -144,7 +144,7 @@ def test_a_cards_cap_sums_the_types_cut_from_it():
     classes = (PodClass(8, {"A100": 1}), PodClass(8, {"A100-1g": 1}), PodClass(8, {"T4": 1}))
     problem = Problem(
         capacity={"A100": 8, "A100-1g": 8, "T4": 8},
-        models={"A100-1g": "A100"},
+        groups={"A100": ("A100", "A100-1g")},
         tenants=(TenantDemand(name="t", classes=classes, cap={"A100": 5}),),
     )
     quota = solve(problem).quotas["t"]
@@ -155,7 +155,7 @@ def test_a_cards_guarantee_reaches_the_types_cut_from_it():
     sure = tenant("sure", 9, {"A100-1g": 1}, guarantee={"A100": 4})
     problem = Problem(
         capacity={"A100": 8, "A100-1g": 8},
-        models={"A100-1g": "A100"},
+        groups={"A100": ("A100", "A100-1g")},
         tenants=(sure, replace(sure, name="other", guarantee={})),
     )
     assert solve(problem).quotas["sure"]["A100-1g"] == pytest.approx(6)

@@ -40,14 +40,14 @@ class Problem:
     capacity: ByType
     tenants: tuple[TenantDemand, ...]
     worth: Mapping[str, Positive] = field(default_factory=dict)
-    models: Mapping[str, str] = field(default_factory=dict)
-    """The card that each MIG or replica type is cut from. A card's name covers those types too."""
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Names that a cap or guarantee may use for several types, such as a card and its MIG cuts."""
 
     def covered_by(self, name: str) -> list[str]:
-        return [each for each in self.capacity if name in (each, self.models.get(each))]
+        return [each for each in self.groups.get(name, (name,)) if each in self.capacity]
 
     def worth_of(self, gpu_type: str) -> float:
-        return self.worth.get(gpu_type) or self.worth.get(self.models.get(gpu_type, ""), 1.0)
+        return self.worth.get(gpu_type, 1.0)
 
     def speeds(self, pods: PodClass) -> dict[str, float]:
         """The class's speed on each type that it may use and that has GPUs."""

@@ -64,10 +64,12 @@ def _refuse_unknown_types(problem: Problem) -> None:
         if unknown := sorted(set(names).difference(known)):
             raise ValueError(f'{where} names {unknown[0]!r}, which is not in "capacity"')
 
-    types_and_cards = [*problem.capacity, *problem.models.values()]
-    check("models", problem.models, problem.capacity)
-    check("worth", problem.worth, types_and_cards)
+    check("worth", problem.worth, problem.capacity)
+    for name, members in problem.groups.items():
+        check(f"group {name!r}", members, problem.capacity)
+        _refuse_repeats("type", members)
+    types_and_groups = [*problem.capacity, *problem.groups]
     for tenant in problem.tenants:
-        check(f"tenant {tenant.name!r}", [*tenant.guarantee, *tenant.cap], types_and_cards)
+        check(f"tenant {tenant.name!r}", [*tenant.guarantee, *tenant.cap], types_and_groups)
         for pods in tenant.classes:
             check(f"a speed of tenant {tenant.name!r}", pods.speed or (), problem.capacity)

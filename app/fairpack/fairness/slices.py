@@ -63,7 +63,7 @@ def _usable_demand(problem: Problem, tenant: TenantDemand) -> dict[str, float]:
 def _guarantee(
     problem: Problem, tenant: TenantDemand, usable: dict[str, float]
 ) -> dict[str, float]:
-    """The guarantee, cut to what the tenant could use. One on a card is spread over its types."""
+    """The guarantee, cut to what the tenant could use. One on a group is spread over its types."""
     gpus = dict.fromkeys(problem.capacity, 0.0)
     for name, promised in tenant.guarantee.items():
         wanted = {each: usable[each] for each in problem.covered_by(name) if each in usable}
