@@ -1,5 +1,6 @@
 """`fairpack simulate`."""
 
+import asyncio
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,11 +12,14 @@ from rich.console import Console
 from rich.progress import Progress
 from typer import Option
 
+from fairpack.cli import printing
+from fairpack.cli.cluster import Cluster, Config, Context, Json, Kubeconfig
+from fairpack.engine import Engine
 from fairpack.model.errors import InputError
 from fairpack.model.node import Node
 from fairpack.placement import policies
 from fairpack.placement.fragmentation import DEFAULT_POPULARITY
-from fairpack.simulator import ceiling, experiments, generate, replay, report, traces
+from fairpack.simulator import ceiling, experiments, generate, repacking, replay, report, traces
 from fairpack.simulator.generate import MigMix
 from fairpack.simulator.result import Result
 from fairpack.simulator.scenario import Job, Scenario
@@ -63,12 +67,22 @@ def simulate(
     ] = DEFAULT_POPULARITY,
     placements: Annotated[Path | None, Option(help="Write pod,node,cards here (CSV).")] = None,
     plot: Annotated[Path | None, Option(help="Draw the curves here (PNG, SVG, PDF).")] = None,
-    json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
+    from_cluster: Annotated[
+        bool, Option("--from-cluster", help="Place a cluster's running GPU pods again.")
+    ] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    config: Config = None,
+    json: Json = False,
 ) -> None:
     """Compare placement policies on a trace or on a generated workload."""
-    names = _policy_names(policy or [policies.DEFAULT_POLICY])
-    if not 0 < popularity <= 1:
-        raise InputError(f"--popularity is {popularity}; give a fraction, such as 0.95")
+    names = _policy_names(policy or ["all" if from_cluster else policies.DEFAULT_POLICY])
+    _check_popularity(popularity)
+    of_a_trace = nodes, pods, events, mig, load, churn, placements, plot, order != Order.SHUFFLE
+    _check_source(from_cluster, any(of_a_trace), any((kubeconfig, context, config)))
+    if from_cluster:
+        _repack(Cluster(kubeconfig, context, config), names, mix, popularity, seed, json=json)
+        return
     if placements and len(names) > 1:
         raise InputError("--placements holds one policy's choices; give one --policy")
     if plot and plot.suffix.lower() not in PLOT_FORMATS:
@@ -113,6 +127,27 @@ def compare(
             result = run(scenario, name, on_progress=lambda n: progress.update(task, completed=n))
             results.append(result)
     return results
+
+
+def _check_popularity(popularity: float) -> None:
+    if not 0 < popularity <= 1:
+        raise InputError(f"--popularity is {popularity}; give a fraction, such as 0.95")
+
+
+def _check_source(from_cluster: bool, has_trace_flags: bool, has_cluster_flags: bool) -> None:
+    if from_cluster and has_trace_flags:
+        raise InputError("--from-cluster goes with no file, generated workload or order")
+    if has_cluster_flags and not from_cluster:
+        raise InputError("--kubeconfig, --context and --config need --from-cluster")
+
+
+def _repack(
+    cluster: Cluster, names: list[str], mix: MixSource, popularity: float, seed: int, *, json: bool
+) -> None:
+    present = asyncio.run(cluster.snapshot())
+    known = [pod.request for pod in present.pods.values()] if mix is MixSource.TRACE else None
+    new_engine = functools.partial(Engine, popularity=popularity, known_mix=known, seed=seed)
+    (printing.json if json else printing.repacking)(repacking.run(present, names, new_engine))
 
 
 def _policy_names(given: list[str]) -> list[str]:

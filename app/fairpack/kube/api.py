@@ -5,6 +5,7 @@ The `kubernetes` package's own calls need a thread each and build a model for ev
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import AsyncIterator, Mapping
 from http import HTTPStatus
@@ -52,9 +53,10 @@ def pod_path(namespace: str, name: str) -> str:
 class Api:
     """Use with `async with`. Every failure of a call is an `ApiError`, and none is retried."""
 
-    def __init__(self, kubeconfig: Path | None = None) -> None:
-        self._kubeconfig = kubeconfig
-        self._credentials = credentials.load(kubeconfig)
+    def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
+        self._load_credentials = functools.partial(credentials.load, kubeconfig, context)
+        self._credentials = self._load_credentials()
+        self.namespace = self._credentials.namespace
         self._authorization: dict[str, str] = {}
         self._authorized_until = 0.0
         self._rejected = False
@@ -185,7 +187,7 @@ class Api:
                 return
             try:
                 if self._rejected:
-                    self._credentials = await asyncio.to_thread(credentials.load, self._kubeconfig)
+                    self._credentials = await asyncio.to_thread(self._load_credentials)
                 self._authorization = await asyncio.to_thread(self._credentials.headers)
             except Exception as error:  # Exec plugins and token files fail in many ways.
                 raise ApiError(HTTPStatus.UNAUTHORIZED, str(error)) from error

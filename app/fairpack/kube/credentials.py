@@ -15,6 +15,8 @@ from fairpack.model.errors import InputError
 class Credentials:
     configuration: Any
     tls: ssl.SSLContext
+    namespace: str
+    """That of the kubeconfig's context."""
 
     def headers(self) -> dict[str, str]:
         """Blocks while an expired token is read again or an exec plugin renews it."""
@@ -22,7 +24,7 @@ class Credentials:
         return {scheme["key"]: scheme["value"].strip() for scheme in schemes if scheme["value"]}
 
 
-def load(kubeconfig: Path | None) -> Credentials:
+def load(kubeconfig: Path | None, context: str | None = None) -> Credentials:
     """From the given file, else $KUBECONFIG, the pod's service account or ~/.kube/config."""
     source = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     in_cluster = not source and "KUBERNETES_SERVICE_HOST" in os.environ
@@ -33,11 +35,19 @@ def load(kubeconfig: Path | None) -> Credentials:
         if in_cluster:
             loaders.load_incluster_config(configuration)
         else:
-            loaders.load_kube_config(source, None, configuration, persist_config=False)
-        return Credentials(configuration, _tls_context(configuration))
+            loaders.load_kube_config(source, context, configuration, persist_config=False)
+        namespace = None if in_cluster else _namespace(source, context)
+        return Credentials(configuration, _tls_context(configuration), namespace or "default")
     except Exception as error:  # The loader lets through whatever a malformed file causes.
         cause = " ".join(str(error).split())
         raise InputError(f"{source}: no usable cluster credentials: {cause}") from error
+
+
+def _namespace(source: str, context: str | None) -> str | None:
+    merged: Any = config.kube_config.KubeConfigMerger(source).config
+    chosen = merged["contexts"].get_with_name(context or merged["current-context"])
+    namespace: str | None = chosen["context"].safe_get("namespace")
+    return namespace
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:

@@ -8,7 +8,7 @@ from fairpack.kube.api import Api, Object
 from fairpack.kube.watch import Watch
 from fairpack.stacks import Reader
 
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _REMEMBERED_DEPARTURES = 20_000
 
 
@@ -30,7 +30,7 @@ class Mirror:
             delete=self._delete_pod,
             key="uid",
             known=lambda: engine.pods,
-            query=_UNFINISHED,
+            query=UNFINISHED,
             seconds=watch_seconds,
         )
 

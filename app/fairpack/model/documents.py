@@ -21,15 +21,16 @@ class _TextLoader(yaml.BaseLoader):
         return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
 
 
+class _ManifestLoader(yaml.SafeLoader):
+    """Keeps what kubectl keeps: merge keys, nulls and empty text. Other scalars stay as text."""
+
+
+for _tag in ("bool", "float", "int", "timestamp"):
+    _ManifestLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _ManifestLoader.construct_scalar)
+
+
 def parse(source: str, text: bytes | str) -> dict[str, Any]:
-    try:
-        documents = [document for document in yaml.load_all(text, _TextLoader) if document]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{source}: line {line}: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{source}: {str(error).splitlines()[0]}") from None
-    match documents:
+    match _documents(source, text, _TextLoader):
         case []:
             return {}
         case [dict() as values]:
@@ -37,11 +38,27 @@ def parse(source: str, text: bytes | str) -> dict[str, Any]:
     raise InputError(f"{source}: should be one YAML mapping, with lines of `key: value`")
 
 
+def parse_manifests(source: str, text: bytes) -> list[Any]:
+    return _documents(source, text, _ManifestLoader)
+
+
 def read(file: Path) -> dict[str, Any]:
     try:
         return parse(str(file), file.read_bytes())
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
+
+
+def _documents(source: str, text: bytes | str, loader: Any) -> list[Any]:
+    try:
+        return [document for document in yaml.load_all(text, loader) if document]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{source}: line {line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise InputError(f"{source}: is nested too deeply") from None
 
 
 def describe(errors: pydantic.ValidationError, schema: type[pydantic.BaseModel]) -> str:

@@ -60,6 +60,8 @@ class Device:
     numa: int = 0
     shadow: str | None = None
     """Why the device is closed to new pods. Those on it still count."""
+    unhealthy_units: int = 0
+    """Those of an open pool that are installed but left out of `units`."""
 
     @property
     def gpus(self) -> float:

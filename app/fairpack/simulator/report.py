@@ -31,7 +31,7 @@ _CHURN_COLUMNS: list[_Column] = [
     ("GPU demand\nrefused", lambda r: r.gpu_demand_refused),
     _BIG,
 ]
-_CAUSES = {
+CAUSE_HEADERS = {
     Cause.LEFTOVER: "Leftover\ntoo small",
     Cause.TOO_FEW_CARDS: "Too few\ncards",
     Cause.TOO_LITTLE_CPU: "Too little\nCPU",
@@ -44,7 +44,7 @@ def tables(scenario: Scenario, results: Sequence[Result], ceiling: float | None)
     gpus = capacity_milli(scenario.nodes) / WHOLE
     title = f"{len(scenario.jobs):,} pods on {len(scenario.nodes):,} nodes with {gpus:,.0f} GPUs"
     columns = _CHURN_COLUMNS if _has_departures(scenario) else _FILL_COLUMNS
-    causes = [_cause_column(cause) for cause in _CAUSES]
+    causes = [_cause_column(cause) for cause in CAUSE_HEADERS]
     return Group(
         _table(f"{title} (%)", results, [*columns, ("Offline\nceiling", lambda _: ceiling)]),
         _table(
@@ -110,7 +110,7 @@ def _has_departures(scenario: Scenario) -> bool:
 
 
 def _cause_column(cause: Cause) -> _Column:
-    return _CAUSES[cause], lambda result: result.fragmented_by_cause[cause]
+    return CAUSE_HEADERS[cause], lambda result: result.fragmented_by_cause[cause]
 
 
 def _table(title: str, results: Sequence[Result], columns: Sequence[_Column]) -> Table:

@@ -32,7 +32,8 @@ class Offer:
         return [name for name in names if self.installed(name)]
 
     def pool(self, kind: Kind) -> Device:
+        installed = self.installed(kind.resource)
         if units := self.healthy(kind.resource):
-            return Device(kind.resource, kind, units)
+            return Device(kind.resource, kind, units, unhealthy_units=installed - units)
         shadow = f"the device plugin reports no healthy {kind.resource}"
-        return Device(kind.resource, kind, self.installed(kind.resource), shadow=shadow)
+        return Device(kind.resource, kind, installed, shadow=shadow)

@@ -25,8 +25,8 @@ class _Server(uvicorn.Server):
 @contextlib.asynccontextmanager
 async def listen(
     app: ASGIApp, host: str, port: int, certificates: Certificates | None = None
-) -> AsyncIterator[None]:
-    """Serves during the block. On exit, answers the calls in progress before it returns."""
+) -> AsyncIterator[int]:
+    """Yields the port, and serves. On exit, answers the calls in progress before it returns."""
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -42,9 +42,10 @@ async def listen(
     config.load()
     config.ssl = certificates.server_context() if certificates else None
     server = _Server(config)
-    serving = asyncio.create_task(server.serve([_open(host, port)]))
+    listening = _open(host, port)
+    serving = asyncio.create_task(server.serve([listening]))
     try:
-        yield
+        yield listening.getsockname()[1]
     finally:
         server.should_exit = True
         await serving

@@ -1,12 +1,16 @@
-"""The port that anyone may read: health, readiness and metrics."""
+"""The port that anyone may read: health, readiness, metrics and the status page."""
 
 from http import HTTPStatus
 
 from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 
-from fairpack.web import metrics
+from fairpack.engine import status
+from fairpack.model.errors import FairpackError
+from fairpack.web import metrics, status_page
 from fairpack.web.service import Service
+
+_STATUS_SECONDS = 2
 
 
 def create_app(service: Service) -> FastAPI:
@@ -28,4 +32,10 @@ def create_app(service: Service) -> FastAPI:
     async def scrape() -> Response:
         return Response(await exporter.text(), media_type=metrics.CONTENT_TYPE)
 
+    async def present() -> status.Status:
+        if not service.synced:
+            raise FairpackError("this replica is not in touch with the API server")
+        return await status.take(service.engine)
+
+    status_page.add_to(app, present, _STATUS_SECONDS)
     return app

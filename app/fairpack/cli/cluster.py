@@ -1,0 +1,41 @@
+"""How the commands that only read reach a cluster."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from fairpack.engine import Engine
+
+Kubeconfig = Annotated[
+    Path | None, Option(help="Default: $KUBECONFIG, the service account, ~/.kube/config.")
+]
+Context = Annotated[str | None, Option(help="The kubeconfig's context. Default: its current one.")]
+Config = Annotated[
+    Path | None, Option(help="The service's settings, for its policy, aliases and quota mode.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
+
+
+class Cluster:
+    def __init__(self, kubeconfig: Path | None, context: str | None, config: Path | None) -> None:
+        # Imported late, so that other commands start quickly.
+        from fairpack.kube.api import Api
+        from fairpack.stacks import Reader
+        from fairpack.web import settings
+
+        self.settings = settings.load(config, os.environ, {"kubeconfig": kubeconfig})
+        self.reader = Reader(self.settings.gpu_aliases)
+        self.api = Api(self.settings.kubeconfig, context)
+
+    async def snapshot(self) -> "Engine":
+        """A fresh engine that knows the cluster as it is now."""
+        from fairpack.engine import Engine
+        from fairpack.kube import snapshot
+
+        engine = Engine(self.settings.policy, popularity=self.settings.popularity)
+        async with self.api:
+            await snapshot.fill(engine, self.api, self.reader)
+        return engine

@@ -1,0 +1,41 @@
+"""`fairpack status`."""
+
+import asyncio
+import contextlib
+from typing import Annotated
+
+from typer import Option
+
+from fairpack.cli import printing
+from fairpack.cli.cluster import Cluster, Config, Context, Json, Kubeconfig
+from fairpack.engine.status import Status, take
+from fairpack.model.errors import InputError
+
+_RELIST_SECONDS = 15
+
+
+def status(
+    json: Json = False,
+    web: Annotated[bool, Option("--web", help="Open a heat map, until Ctrl-C.")] = False,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="For --web. Default: any.", show_default=False)
+    ] = 0,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    config: Config = None,
+) -> None:
+    """Show free and fragmented GPUs, and the tenants. Needs nothing installed in the cluster."""
+    if json and web:
+        raise InputError("give either --json or --web")
+    cluster = Cluster(kubeconfig, context, config)
+
+    async def present() -> Status:
+        return await take(await cluster.snapshot())
+
+    if web:
+        from fairpack.web import status_page
+
+        with contextlib.suppress(KeyboardInterrupt):
+            asyncio.run(status_page.show(present, port, _RELIST_SECONDS))
+    else:
+        (printing.json if json else printing.status)(asyncio.run(present()))

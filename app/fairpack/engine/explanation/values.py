@@ -1,0 +1,97 @@
+"""What an explanation is made of. The field names are those of `fairpack explain --json`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    FITS = "fits"
+    """Not bound, and nothing is seen to block it."""
+    PLACED = "placed"
+    FINISHED = "finished"
+
+
+class Blocker(StrEnum):
+    """Those of one node come first, in the order in which it is tested."""
+
+    TYPE = "type"
+    SELECTOR = "selector"
+    TAINT = "taint"
+    SIZE = "size"
+    HEALTH = "health"
+    FULL = "full"
+    FRAGMENTATION = "fragmentation"
+    CPU = "cpu"
+    MEMORY = "memory"
+
+    INVALID_REQUEST = "invalid_request"
+    QUOTA = "quota"
+    GATE = "gate"
+    VOLUME = "volume"
+    SCHEDULER = "scheduler"
+    KUBELET = "kubelet"
+    OTHER = "other"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Circumstances:
+    """What a Pod object tells beyond what Fairpack schedules by."""
+
+    scheduler_says: str = ""
+    """Why kube-scheduler last failed to place it."""
+    kubelet_says: str = ""
+    """Why a bound pod is not running."""
+    unchecked: tuple[str, ...] = ()
+    """The demands in its spec that only kube-scheduler can judge."""
+    replicas: int | None = None
+    """Only for a manifest: how many such pods it would create."""
+    fixed_node: str | None = None
+    """Only for a manifest: its `spec.nodeName`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    blocker: Blocker
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class NodeGroup:
+    """The nodes that fail the same test first. A blocker of None passes them all."""
+
+    blocker: Blocker | None
+    nodes: int
+    free_gpus: float
+
+
+@dataclass(frozen=True, slots=True)
+class NearestMiss:
+    node: str
+    lacks: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    text: str
+    node: str | None = None
+    """Where the pod would then have room."""
+    pods: tuple[str, ...] = ()
+    """Those that would have to leave that node."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Explanation:
+    pod: str
+    state: State
+    asks: str = ""
+    causes: tuple[Cause, ...] = ()
+    """The main one first."""
+    nodes: tuple[NodeGroup, ...] = ()
+    nearest_miss: NearestMiss | None = None
+    changes: tuple[Change, ...] = ()
+    """The smallest first."""
+    node: str | None = None
+    cards: tuple[str, ...] = ()
+    why: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

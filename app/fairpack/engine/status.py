@@ -1,0 +1,144 @@
+"""The cluster's state, as `fairpack status --json` prints it and the page draws it."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from fairpack.engine.engine import Engine
+from fairpack.engine.survey import Surveyor, TypeSurvey
+from fairpack.model.allocation import Allocation
+from fairpack.model.mig import MigInstance
+from fairpack.model.node import Device, Node, Sharing
+from fairpack.placement import room, usage
+from fairpack.placement.room import Room
+
+_NODES_AT_A_TIME = 25
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceStatus:
+    """One card or, if `sharing` is counted, one pool of `units`."""
+
+    id: str
+    type: str
+    sharing: Sharing
+    units: int
+    unhealthy_units: int
+    gpus: float
+    free_gpus: float
+    shadow: str | None
+    mig_slots: int
+    mig_instances: list[MigInstance]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeStatus:
+    name: str
+    model: str
+    shadow: str | None
+    gpu_pods: int
+    cpu_milli: int
+    free_cpu_milli: int
+    memory_mib: int
+    free_memory_mib: int
+    devices: list[DeviceStatus]
+
+
+@dataclass(frozen=True, slots=True)
+class LargestPod:
+    """The most of one type that a single pod could get now, with the CPU and memory beside it."""
+
+    units: float
+    """Whole cards, instances or replicas or, below one, the part of a card."""
+    node: str
+    cpu_milli: int
+    memory_mib: int
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    time: float
+    waiting_pods: int
+    types: dict[str, TypeSurvey]
+    largest_pods: dict[str, LargestPod]
+    tenants: list[dict[str, float]]
+    nodes: list[NodeStatus]
+    """Those with GPUs, and those whose GPUs could not be read."""
+
+
+async def take(engine: Engine) -> Status:
+    """Gives way to the event loop's other work, so the parts may be milliseconds apart."""
+    time, types = engine.clock(), await asyncio.to_thread(Surveyor(engine).survey)
+    nodes, largest = [], dict[str, LargestPod]()
+    for done, name in enumerate(sorted(engine.inventory.nodes)):
+        if not done % _NODES_AT_A_TIME:
+            await asyncio.sleep(0)
+        node = engine.inventory.nodes.get(name)
+        if not node or not (node.devices or node.shadow):
+            continue
+        held = list(engine.inventory.allocations_on(name).values())
+        rooms = usage.rooms_left(node, held)
+        nodes.append(_node(node, held, rooms))
+        for gpu_type, pod in _largest_pods(node, nodes[-1], rooms):
+            largest[gpu_type] = max(largest.get(gpu_type, pod), pod, key=_size)
+    waiting = sum(not pod.node and bool(pod.request.claims) for pod in engine.pods.values())
+    return Status(time, waiting, types, largest, [], nodes)
+
+
+def _node(node: Node, held: list[Allocation], rooms: dict[str, Room]) -> NodeStatus:
+    grants = list(chain.from_iterable(each.grants for each in held))
+    devices = [
+        DeviceStatus(
+            id=device.id,
+            type=device.kind.gpu_type,
+            sharing=device.kind.sharing,
+            units=device.units,
+            unhealthy_units=device.unhealthy_units,
+            gpus=round(device.gpus, 3),
+            free_gpus=round(room.free_gpus(rooms[device.id], device.kind), 3),
+            shadow=device.shadow,
+            mig_slots=room.slot_count(device.kind),
+            mig_instances=[g.instance for g in grants if g.instance and g.device == device.id],
+        )
+        for device in node.devices
+    ]
+    return NodeStatus(
+        name=node.name,
+        model=node.devices[0].kind.model if node.devices else "",
+        shadow=node.shadow,
+        gpu_pods=sum(bool(each.request.claims) for each in held),
+        cpu_milli=node.cpu_milli,
+        free_cpu_milli=max(node.cpu_milli - sum(each.request.cpu_milli for each in held), 0),
+        memory_mib=node.memory_mib,
+        free_memory_mib=max(node.memory_mib - sum(each.request.memory_mib for each in held), 0),
+        devices=devices,
+    )
+
+
+def _largest_pods(
+    node: Node, status: NodeStatus, rooms: dict[str, Room]
+) -> Iterator[tuple[str, LargestPod]]:
+    if node.shadow or not (status.free_cpu_milli and status.free_memory_mib):
+        return
+    for gpu_type in {device.kind.gpu_type for device in node.devices}:
+        devices = (d for d in node.devices if d.kind.gpu_type == gpu_type and not d.shadow)
+        pieces = [_largest_piece(device, rooms[device.id]) for device in devices]
+        if units := sum(map(int, pieces)) or round(max(pieces, default=0), 3):
+            spare = status.free_cpu_milli, status.free_memory_mib
+            yield gpu_type, LargestPod(units, node.name, *spare)
+
+
+def _largest_piece(device: Device, free: Room) -> float:
+    kind = device.kind
+    if kind.sharing is Sharing.COUNTED:
+        return free.amount
+    if kind.sharing is not Sharing.DYNAMIC_MIG or not free.slots:
+        return room.free_gpus(free, kind)
+    runs = (profile.at(start) for profile in kind.profiles for start in profile.starts)
+    sizes = (run.size for run in runs if free.amount & run.mask == run.mask)
+    return max(sizes, default=0) / max(room.slot_count(kind), 1)
+
+
+def _size(pod: LargestPod) -> tuple[float, int]:
+    return pod.units, pod.cpu_milli

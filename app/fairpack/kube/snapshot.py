@@ -1,0 +1,29 @@
+"""The cluster at one moment, for the commands that only read."""
+
+from http import HTTPStatus
+
+from fairpack.engine import Engine
+from fairpack.kube.api import Api, ApiError
+from fairpack.kube.mirror import UNFINISHED
+from fairpack.stacks import Reader
+
+
+async def fill(engine: Engine, api: Api, reader: Reader) -> None:
+    """Needs the right to list nodes and pods, and nothing installed."""
+    try:
+        async for page in api.pages("/api/v1/nodes"):
+            for obj in page["items"]:
+                engine.set_node(reader.node(obj))
+        pods = [
+            pod
+            async for page in api.pages("/api/v1/pods", UNFINISHED)
+            for obj in page["items"]
+            if (pod := reader.pod(obj))
+        ]
+    except ApiError as error:
+        if error.status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise
+        needs = "this command must list nodes, and pods in all namespaces"
+        raise ApiError(error.status, f"no access: {needs}: {error}") from error
+    for pod in sorted(pods, key=lambda pod: pod.created):  # The mix weighs the latest more.
+        engine.observe_pod(pod)

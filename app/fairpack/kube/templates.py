@@ -1,0 +1,72 @@
+"""The pods that a manifest would create: its own, or those of any pod template within it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+from fairpack.engine.explanation.values import Circumstances
+from fairpack.kube import circumstances
+from fairpack.kube.api import Object
+from fairpack.model import documents
+from fairpack.model.errors import InputError
+from fairpack.model.pod import Pod
+from fairpack.stacks import Reader, values
+
+MAX_BYTES = 3 << 20
+"""The most that the API server takes in one request."""
+
+
+def read(file: BinaryIO, reader: Reader, namespace: str) -> list[tuple[Pod, Circumstances]]:
+    """`namespace` is for the objects that name none."""
+    text = file.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{file.name}: is larger than {MAX_BYTES >> 20} MiB")
+    try:
+        pods = [
+            _pod(owner, template, replicas, reader, namespace)
+            for owner in _objects(documents.parse_manifests(file.name, text))
+            for template, replicas in _templates(owner, "1", set())
+        ]
+    except values.MISSHAPEN as error:
+        raise InputError(f"{file.name}: is not a valid manifest: {values.cause(error)}") from None
+    if not pods:
+        raise InputError(f"{file.name}: holds no pod or pod template (no spec.containers)")
+    return [(replace(pod, uid=f"dry-run-{n}"), facts) for n, (pod, facts) in enumerate(pods)]
+
+
+def _objects(parsed: list[Any]) -> Iterator[Object]:
+    for document in parsed:
+        if isinstance(document, dict):
+            yield from _objects(document["items"] or []) if "items" in document else [document]
+
+
+def _templates(value: Any, replicas: str, within: set[int]) -> Iterator[tuple[Object, str]]:
+    """Found by shape, which covers a CronJob and a PyTorchJob as well as a Deployment."""
+    if not isinstance(value, dict | list) or id(value) in within:
+        return
+    if isinstance(value, dict):
+        if isinstance(value.get("spec"), dict) and "containers" in value["spec"]:
+            yield value, replicas
+            return
+        replicas = value.get("replicas") or value.get("parallelism") or replicas
+    for part in value.values() if isinstance(value, dict) else value:
+        yield from _templates(part, replicas, within | {id(value)})
+
+
+def _pod(
+    owner: Object, template: Object, replicas: str, reader: Reader, namespace: str
+) -> tuple[Pod, Circumstances]:
+    named = owner.get("metadata") or {}
+    metadata = (template.get("metadata") or {}) | {
+        "uid": "",
+        "name": named.get("name") or named.get("generateName") or "unnamed",
+        "namespace": named.get("namespace") or namespace,
+        "creationTimestamp": None,
+        "deletionTimestamp": None,
+    }
+    spec = {"schedulerName": "default-scheduler"} | template["spec"] | {"nodeName": None}
+    obj = {"metadata": metadata, "spec": spec}
+    pod = reader.pod(obj)
+    assert pod, "a pod without a status has not finished"
+    fixed_node = template["spec"].get("nodeName")
+    return pod, replace(circumstances.read(obj), replicas=int(replicas), fixed_node=fixed_node)

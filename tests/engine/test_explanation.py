@@ -1,0 +1,300 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairpack.engine.explanation import explain
+from fairpack.engine.explanation.inspection import Inspection
+from fairpack.engine.explanation.values import Circumstances, NodeGroup
+from fairpack.model.allocation import Allocation, Grant
+from fairpack.model.constraints import NODE_NAME, Constraints, Requirement
+from fairpack.model.mig import MigInstance
+from fairpack.model.node import Taint
+from fairpack.model.refusal import Reason, Refusal
+from fairpack.model.request import CardRules
+from fairpack.placement.cards import CardChooser
+from tests.builders import (
+    Clock,
+    claim,
+    counted_node,
+    engine,
+    mig_node,
+    node,
+    pod,
+    shared_node,
+    sliced_node,
+)
+
+MANIFEST = Circumstances(replicas=1)
+
+
+def cluster(nodes, *pods):
+    built = engine(*nodes, clock=Clock(100))
+    for each in pods:
+        built.observe_pod(each)
+    return built
+
+
+def ask(built, *claims, facts=MANIFEST, **fields):
+    before = dict(built.inventory.allocations)
+    result = explain(built, pod(*claims, **{"scheduler": "fairpack"} | fields), facts)
+    assert built.inventory.allocations == before
+    return result
+
+
+def blockers(result):
+    return [cause.blocker for cause in result.causes]
+
+
+def changes(result):
+    return [(change.text, change.node) for change in result.changes]
+
+
+def only(key, value):
+    return Constraints(((Requirement(key, "In", (value,)),),))
+
+
+def with_card(built, at, **fields):
+    devices = list(built.devices)
+    devices[at] = replace(devices[at], **fields)
+    return replace(built, devices=tuple(devices))
+
+
+def test_free_gpus_on_several_nodes_are_fragmentation():
+    built = cluster(
+        [counted_node("a"), counted_node("b"), node("plain")],
+        pod(claim(1), uid="small", node="a"),
+        pod(claim(2), uid="other", node="b"),
+    )
+    result = ask(built, claim(8))
+    assert blockers(result) == ["fragmentation"]
+    assert "needs 8 GPUs. The 2 nodes that it may use have 13 free" in result.causes[0].text
+    assert result.nodes == (NodeGroup("type", 1, 0), NodeGroup("fragmentation", 2, 13))
+    assert result.nearest_miss.lacks == ("it has 7 of 8 nvidia.com/gpu free",)
+    assert changes(result) == [
+        ("ask for 7 x nvidia.com/gpu", "a"),
+        ("move 1 pod (default/small) to b", "a"),
+    ]
+
+
+def test_a_full_cluster_names_the_fewest_pods_to_wait_for():
+    running = [pod(claim(gpus), uid=f"job-{n}", node="a") for n, gpus in enumerate((1, 1, 2, 4))]
+    result = ask(cluster([counted_node("a")], *running), claim(2))
+    assert blockers(result) == ["full"]
+    assert changes(result) == [("end or wait for 1 pod (default/job-2)", "a")]
+
+
+def test_a_daemon_is_never_asked_to_leave():
+    daemon = pod(claim(1), node="a", constraints=only(NODE_NAME, "a"))
+    assert ask(cluster([counted_node("a", 1)], daemon), claim(1)).changes == ()
+
+
+def test_a_move_keeps_the_gpu_type():
+    built = cluster(
+        [counted_node("a", gpu_type="A10"), counted_node("b", 1)], pod(claim(), uid="p", node="a")
+    )
+    assert ("end or wait for 1 pod (default/p)", "a") in changes(ask(built, claim(8)))
+
+
+@pytest.mark.parametrize(
+    ("field", "held", "blocker", "change"),
+    [
+        ("cpu_milli", 60_500, "cpu", "lower the cpu request from 8192m to 3500m"),
+        ("memory_mib", 258_048, "memory", "lower the memory request from 8Gi to 4Gi"),
+    ],
+)
+def test_gpus_stranded_by_cpu_or_memory(field, held, blocker, change):
+    built = cluster([counted_node("a")], pod(node="a", **{field: held}))
+    result = ask(built, claim(), **{field: 8192})
+    assert blockers(result) == [blocker]
+    assert "8 free GPUs" in result.causes[0].text
+    assert changes(result)[0] == (change, "a")
+
+
+@pytest.mark.parametrize(
+    ("idle", "fields", "blocker", "change"),
+    [
+        (
+            counted_node("idle", gpu_type="A10"),
+            {"gpu_types": ["T4"]},
+            "type",
+            "add A10 to the pod's GPU types",
+        ),
+        (
+            counted_node("idle"),
+            {"constraints": only("zone", "west")},
+            "selector",
+            "drop zone=west from the pod's node selector or affinity",
+        ),
+        (
+            counted_node("idle", taints=(Taint("team", "ml", "NoSchedule"),)),
+            {},
+            "taint",
+            "tolerate team=ml:NoSchedule",
+        ),
+        (
+            counted_node(
+                "idle",
+                shadow="the node is cordoned",
+                taints=(Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"),),
+            ),
+            {},
+            "health",
+            "bring idle back into service",
+        ),
+        (with_card(shared_node("idle"), 3, shadow="hot"), {}, "health", "mend the GPUs of idle"),
+        (
+            with_card(counted_node("idle", 7), 0, unhealthy_units=1),
+            {},
+            "health",
+            "mend the GPUs of idle",
+        ),
+        (
+            shared_node("idle"),
+            {"rules": CardRules(barred_ids=frozenset("0"))},
+            "type",
+            "drop the pod's rules on card type, UUID, mode or NUMA node",
+        ),
+    ],
+)
+def test_idle_gpus_behind_a_barrier(idle, fields, blocker, change):
+    busy = counted_node("busy", labels={"zone": "west"})
+    result = ask(cluster([busy, idle], pod(claim(8), node="busy")), claim(8), **fields)
+    assert blockers(result) == [blocker, "full"]
+    assert result.nearest_miss.node == "idle"
+    assert (change, "idle") in changes(result)
+    assert blockers(ask(cluster([idle]), claim(8), **fields)) == [blocker]
+
+
+def test_a_pod_larger_than_any_node():
+    result = ask(cluster([counted_node("a", 4), counted_node("b", 8)]), claim(16))
+    assert blockers(result) == ["size"]
+    assert result.nearest_miss.lacks == ("it has only 8 x T4",)
+    assert changes(result) == [("ask for 8 x nvidia.com/gpu", "b")]
+
+
+def test_a_resource_that_no_node_offers():
+    result = ask(cluster([counted_node("a")]), claim(resource="amd.com/gpu"))
+    assert result.causes[0].text == "No node offers amd.com/gpu. The cluster has nvidia.com/gpu."
+
+
+def test_a_share_where_cards_are_not_shared():
+    result = ask(cluster([counted_node("a")]), claim(mib=1000))
+    assert (blockers(result), changes(result)) == (["type"], [("ask for whole GPUs", "a")])
+
+
+@pytest.mark.parametrize(
+    ("asked", "smaller"),
+    [
+        (claim(mib=8000, cores=10), "(6000 MiB, 10% of its cores)"),
+        (claim(mib=1000, cores=50), "(1000 MiB, 40% of its cores)"),
+        (claim(mib=12_000, cores=60), "(6000 MiB, 30% of its cores)"),
+        (claim(milli=500), "(37% of a card)"),
+    ],
+)
+def test_a_share_shrinks_only_where_it_must(asked, smaller):
+    held = pod(claim(mib=10_000, cores=60), node="a", grants=(Grant("0", 10_000, 60),))
+    result = ask(cluster([sliced_node("a", 1)], held), asked)
+    assert changes(result)[0] == (f"ask for 1 x nvidia.com/gpu {smaller}", "a")
+    assert "6000 MiB and 40% of the cores of one card" in result.nearest_miss.lacks[0]
+
+
+def test_free_mig_slots_that_do_not_adjoin():
+    def instance(start):
+        grant = Grant("0", 4864, 14, MigInstance("1g.5gb", start, 1))
+        return pod(claim(mib=4000), uid=f"at-{start}", node="a", grants=(grant,))
+
+    result = ask(cluster([mig_node("a", 1)], *map(instance, (0, 1, 5))), claim(mib=19_000))
+    assert blockers(result) == ["fragmentation"]
+    assert "MIG slots 2,3,4,6,7 of one card" in result.nearest_miss.lacks[0]
+    assert result.changes[-1].pods == ("default/at-5",)
+
+
+def test_an_invalid_request_is_quoted():
+    problem = Refusal(Reason.INVALID_REQUEST, "annotation x is 'y'; use a number")
+    result = ask(cluster([counted_node("a")]), claim(), problem=problem)
+    assert result.causes[0].text == "Annotation x is 'y'; use a number."
+
+
+@pytest.mark.parametrize(
+    ("fields", "says", "expected"),
+    [
+        ({"gates": ("example.com/hold",)}, "", ["gate"]),
+        ({"scheduler": "fiarpack"}, "", ["scheduler"]),
+        ({"created": 99}, "", []),
+        ({"terminating": True}, "", ["other"]),
+        ({}, 'persistentvolumeclaim "data" not found', ["volume"]),
+        ({}, "1 node(s) didn't have free ports", ["other"]),
+        ({}, "1 Insufficient nvidia.com/gpumem", ["scheduler"]),
+        ({"was_refused": True}, "fairpack: no eligible node has room", []),
+    ],
+)
+def test_obstacles_outside_fairpack(fields, says, expected):
+    facts = Circumstances(scheduler_says=says)
+    result = ask(cluster([sliced_node("a")]), claim(mib=1000), facts=facts, **fields)
+    assert blockers(result) == expected
+    assert result.state == ("waiting" if expected else "fits")
+
+
+def test_a_gate_does_not_hide_what_comes_after_it():
+    result = ask(cluster([counted_node("a")]), claim(9), gates=("hold",))
+    assert blockers(result) == ["gate", "size"]
+
+
+def test_a_dry_run_counts_the_replicas_that_fit():
+    result = ask(cluster([counted_node("a")]), claim(3), facts=Circumstances(replicas=5))
+    assert (result.state, result.node) == ("fits", "a")
+    assert result.notes == ("2 of its 5 replicas would fit now.",)
+
+
+def test_a_placed_pod_shows_its_cards_and_the_policys_choice():
+    first = pod(claim(milli=500), node="a", grants=(Grant("1", 500),))
+    second = pod(claim(milli=500), node="a", grants=(Grant("1", 500),))
+    astray = pod(claim(milli=500), node="b", grants=(Grant("0", 500),))
+    nodes = [shared_node("a", 2), shared_node("b", 2)]
+    result = explain(cluster(nodes, first, second), second, Circumstances())
+    assert result.cards == ("card 1 (T4): 50%, beside 1 other pod",)
+    assert "lowers the node's fragmentation" in result.why[1]
+    assert "first choice. On its last, b, it raises" in result.why[2]
+    assert "as it is now" in result.notes[0]
+    result = explain(cluster(nodes, first, astray), astray, Circumstances())
+    assert result.why[2].startswith("The policy would now choose a, where it lowers")
+
+
+claims = st.one_of(
+    st.builds(claim, st.integers(1, 4)),
+    st.builds(claim, milli=st.sampled_from([100, 300, 700])),
+    st.builds(claim, mib=st.sampled_from([4000, 9000, 19_000]), cores=st.sampled_from([0, 30, 60])),
+)
+pods = st.builds(
+    pod,
+    claims,
+    cpu_milli=st.sampled_from([1000, 20_000, 50_000]),
+    gpu_types=st.sampled_from([(), ("T4",), ("A100-40GB",)]),
+)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(pods, min_size=3, max_size=14), pods)
+def test_it_agrees_with_the_engine_and_every_change_works(running, waiting):
+    kinds = counted_node, shared_node, sliced_node, mig_node
+    built = cluster([make(make.__name__, 2) for make in kinds])
+    for each in running:
+        if isinstance(held := built.place(each), Allocation):
+            built.observe_pod(replace(each, node=held.node, grants=held.grants))
+
+    def has_room(request, name):
+        return built.scoreboard.fits(request)[built.inventory.fleet.rows[name]]
+
+    for name, each in built.inventory.nodes.items():
+        held = list(built.inventory.allocations_on(name).values())
+        found = Inspection(waiting, each, held, CardChooser())
+        assert has_room(waiting.request, name) == (not found.misses)
+        if all(miss.remedy for miss in found.misses):
+            assert has_room(found.request, name)
+    for change in explain(built, waiting, MANIFEST).changes:
+        for name in change.pods:
+            assert not has_room(waiting.request, change.node)
+            built.forget_pod(name.removeprefix("default/"))
+        assert not change.pods or has_room(waiting.request, change.node)
