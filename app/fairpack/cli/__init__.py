@@ -1,5 +1,6 @@
 """The `fairpack` command: one module per subcommand."""
 
+import io
 import sys
 
 import typer
@@ -28,6 +29,8 @@ def root(version: bool = typer.Option(False, "--version", help="Print the versio
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names need not be in the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fairpack")
     except FairpackError as error:

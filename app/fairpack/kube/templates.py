@@ -21,12 +21,15 @@ def read(file: BinaryIO, reader: Reader, namespace: str) -> list[tuple[Pod, Circ
     text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:
         raise InputError(f"{file.name}: is larger than {MAX_BYTES >> 20} MiB")
+    parsed = documents.parse_manifests(file.name, text)
     try:
         pods = [
             _pod(owner, template, replicas, reader, namespace)
-            for owner in _objects(documents.parse_manifests(file.name, text))
+            for owner in _objects(parsed)
             for template, replicas in _templates(owner, "1", set())
         ]
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
     except values.MISSHAPEN as error:
         raise InputError(f"{file.name}: is not a valid manifest: {values.cause(error)}") from None
     if not pods:
@@ -65,6 +68,8 @@ def _pod(
         "deletionTimestamp": None,
     }
     spec = {"schedulerName": "default-scheduler"} | template["spec"] | {"nodeName": None}
+    if not isinstance(spec["containers"], list) or not spec["containers"]:
+        raise InputError("spec.containers should be a list of containers")
     obj = {"metadata": metadata, "spec": spec}
     pod = reader.pod(obj)
     assert pod, "a pod without a status has not finished"

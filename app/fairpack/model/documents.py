@@ -14,9 +14,7 @@ class _TextLoader(yaml.BaseLoader):
     """Leaves scalars as text for their field's type to read, so that `off` is not a boolean."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if repeated := next((key for key in keys if keys.count(key) > 1), None):
-            raise yaml.YAMLError(f"{repeated}: given twice")
+        _refuse_repeated_keys(node)
         mapping = super().construct_mapping(node, deep)
         return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
 
@@ -24,9 +22,18 @@ class _TextLoader(yaml.BaseLoader):
 class _ManifestLoader(yaml.SafeLoader):
     """Keeps what kubectl keeps: merge keys, nulls and empty text. Other scalars stay as text."""
 
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        _refuse_repeated_keys(node)
+        return node
+
+
+def _as_written(_: _ManifestLoader, node: yaml.Node) -> str:
+    return str(node.value)
+
 
 for _tag in ("bool", "float", "int", "timestamp"):
-    _ManifestLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _ManifestLoader.construct_scalar)
+    _ManifestLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _as_written)
 
 
 def parse(source: str, text: bytes | str) -> dict[str, Any]:
@@ -47,6 +54,14 @@ def read(file: Path) -> dict[str, Any]:
         return parse(str(file), file.read_bytes())
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
+
+
+def _refuse_repeated_keys(node: yaml.MappingNode) -> None:
+    seen = set()
+    for key in (str(key.value) for key, _ in node.value):
+        if key in seen:
+            raise yaml.YAMLError(f"{key}: given twice")
+        seen.add(key)
 
 
 def _documents(source: str, text: bytes | str, loader: Any) -> list[Any]:

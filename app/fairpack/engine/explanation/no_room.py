@@ -86,11 +86,11 @@ def _starved(pod: Pod, nodes: list[Inspection]) -> Cause:
         words.cpu(asked.cpu_milli) if blocker is Blocker.CPU else words.memory(asked.memory_mib)
     )
     short = [each for each in nodes if blocker in each.blockers]
-    text = f"less than {amount} of {blocker} is free on {words.counted(len(short), 'node')}"
-    if not asked.claims:
-        return Cause(blocker, f"The pod needs no GPU, but {text} that it may use.")
-    stranded = words.counted(sum(each.usable_gpus for each in short), "free GPU")
-    return Cause(blocker, f"The GPUs are there, but {text} with {stranded}.")
+    where = words.counted(len(short), "node")
+    if asked.claims:
+        stranded = words.counted(sum(each.usable_gpus for each in short), "free GPU")
+        where = f"{where} with enough GPUs ({stranded})"
+    return Cause(blocker, f"Its {blocker} request of {amount} is more than is left on {where}.")
 
 
 def _shortage(eligible: list[Inspection]) -> Cause:

@@ -1,0 +1,44 @@
+from dataclasses import replace
+
+from fairpack.model.allocation import Grant
+from fairpack.model.mig import MigInstance
+from tests import browser
+from tests.builders import claim, counted_node, engine, mig_node, node, pod, shared_node
+
+pytestmark = browser.needed
+
+MARKUP = "<img src=x>"
+
+
+def test_every_kind_of_card_is_drawn_and_names_stay_text():
+    shares = shared_node("shares", 4)
+    shares = replace(
+        shares, devices=(*shares.devices[:3], replace(shares.devices[3], shadow="hot"))
+    )
+    built = engine(
+        shares,
+        mig_node("mig", 2),
+        counted_node("cordoned", 2, shadow="the node is cordoned"),
+        node("garbled", shadow="its cards cannot be read"),
+        counted_node(MARKUP, 1, gpu_type=MARKUP),
+    )
+    instance = Grant("0", 9856, 28, MigInstance("2g.10gb", 2, 2))
+    built.observe_pod(pod(claim(mib=9000), node="mig", grants=(instance,)))
+    built.observe_pod(pod(claim(milli=250), node="shares", grants=(Grant("0", 250),)))
+    built.observe_pod(pod(claim(), node="shares", grants=(Grant("2", 1000),), namespace=MARKUP))
+    page = browser.show(built)
+    assert browser.cards(page, "shares") == ["card part", "card", "card taken", "card shadow"]
+    assert browser.cards(page, "mig") == ["card wide", "instance", "card wide"]
+    assert browser.cards(page, "cordoned") == ["card shadow"] * 2
+    assert browser.cards(page, "garbled") == ["card shadow"]
+    assert "--used: 25%" in page
+    assert "left: 25%; width: 25%" in page
+    assert ">&lt;img src=x&gt;</small>" in page
+    assert '<img src="x">' not in page
+
+
+def test_a_large_cluster_is_drawn_whole_and_dense():
+    page = browser.show(engine(*(counted_node(f"node-{number}") for number in range(1213))))
+    assert page.count('class="node"') == 1213
+    assert '<div id="map" class="dense">' in page
+    assert ">9,704</b>" in page
