@@ -41,7 +41,9 @@ class DevicePlugin:
         self._allocating = threading.Lock()
         if not socket_dir.is_dir():
             raise InputError(f"{socket_dir} is not a folder; it should hold kubelet.sock")
-        api.get("nodes", node)
+        if not node:
+            raise InputError("the node's name is empty")
+        api.get("nodes", node)  # Applying labels to a mistyped name would create a node.
 
     def run(self) -> NoReturn:
         """Follow the file and kubelet for ever. A step that fails is logged once, and retried."""
