@@ -2,6 +2,7 @@
 
 import shlex
 import time
+import webbrowser
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
@@ -42,7 +43,9 @@ def run(seed: int, *, keep: bool) -> None:
                 if contender is Contender.FAIRPACK:
                     _print_comparison(jobs, outcomes, console)
                     if keep:
-                        _stay_up(plane, cluster.fairpack, console)
+                        waiting = [job for job in jobs if job not in outcomes[contender].running]
+                        _stay_up(plane, cluster.fairpack, (waiting or jobs)[-1], console)
+    console.print("\nAdd --keep to see this cluster as a heat map, and ask why a pod waits.")
 
 
 def _take_turn(
@@ -89,14 +92,19 @@ def _table(pool: Pool, jobs: Sequence[Job], outcomes: Mapping[Contender, Outcome
     return table
 
 
-def _stay_up(plane: ControlPlane, fairpack: Extender, console: Console) -> NoReturn:
+def _stay_up(plane: ControlPlane, fairpack: Extender, example: Job, console: Console) -> NoReturn:
     console.print(
         "\nUp until Ctrl-C. Fairpack places the pods that have `schedulerName: fairpack`.\n\n"
         f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}\n"
         "  kubectl get pods -o wide\n"
-        f"  curl {fairpack.metrics_url}/metrics",
+        "  fairpack status\n"
+        f"  fairpack explain {example.name}\n"
+        f"  curl {fairpack.metrics_url}/metrics\n\n"
+        f"The heat map is at {fairpack.metrics_url}/",
         soft_wrap=True,
     )
+    if console.is_terminal:
+        webbrowser.open(f"{fairpack.metrics_url}/")
     while True:
         fairpack.check()
         time.sleep(1)
