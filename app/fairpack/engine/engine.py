@@ -1,7 +1,8 @@
 """The decision: admit, fit, score, pick, reserve."""
 
+import functools
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,12 @@ from fairpack.engine import refusals
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.hardware import Hardware
 from fairpack.engine.inventory import Inventory
+from fairpack.engine.quotas import Quotas
 from fairpack.engine.tiers import Tiers
 from fairpack.engine.waiting import WaitingRoom
+from fairpack.fairness.settings import QuotaSettings
 from fairpack.model.allocation import Allocation
+from fairpack.model.gpu_types import GpuTypes
 from fairpack.model.node import Node
 from fairpack.model.pod import Pod
 from fairpack.model.refusal import Refusal
@@ -38,6 +42,8 @@ class Engine:
         reservation_seconds: float = 600,
         known_mix: Iterable[Request] | None = None,
         seed: int = 0,
+        quotas: QuotaSettings | None = None,
+        gpu_aliases: Mapping[str, str] = {},
     ) -> None:
         self.clock = clock
         self.pods: dict[str, Pod] = {}
@@ -53,6 +59,15 @@ class Engine:
         chosen = policies.ALL_POLICIES[policy](fleet, popularity=popularity, seed=seed)
         self._scoreboard = Scoreboard(fleet, chosen, self.mix)
         self._hardware, self._tiers = Hardware(fleet), Tiers(fleet)
+        self.quotas = Quotas(
+            quotas or QuotaSettings(),
+            GpuTypes(gpu_aliases),
+            pods=self.pods,
+            inventory=self.inventory,
+            clock=clock,
+            fits=self._fits,
+            fragmentation=self.fragmentation,
+        )
 
     # What the cluster reports. Adds and updates are alike, and may come in any order.
 
@@ -83,6 +98,7 @@ class Engine:
         self._waiting.discard(uid)
         self.reservations.cancel(uid)
         self.inventory.hold(uid, None)
+        self.quotas.books.update(uid)
 
     # What kube-scheduler asks.
 
@@ -95,7 +111,7 @@ class Engine:
         if not pod.request.claims:
             return self._filter_without_gpus(pod, offered, advisory)
         if advisory or pod.has_preferences:
-            fits = self.scoreboard.fits(pod.request) & self.inventory.fleet.mask(offered)
+            fits = self.quotas.admission.room(pod, self._fits) & self.inventory.fleet.mask(offered)
             # With one node left, prioritize is skipped, so the reservation cannot wait for it.
             if np.count_nonzero(fits) > 1:
                 return self.inventory.fleet.names(np.flatnonzero(fits))
@@ -154,7 +170,10 @@ class Engine:
             self.forget_pod(uid)
 
     def due_for_waking(self, limit: int) -> list[Pod]:
-        return self._waiting.take_due(self.inventory.fleet, self.scoreboard.fits, limit)
+        """Refused pods that now have room, and whose turn it is."""
+        self.quotas.tick()
+        due = self.quotas.admission.take_due(limit)
+        return due + self._waiting.take_due(self.inventory.fleet, self._fits, limit - len(due))
 
     # Views.
 
@@ -177,8 +196,12 @@ class Engine:
         workload = self.mix.workload(self.inventory.fleet.states.kinds)
         return typical_pods(workload, self._popularity)
 
+    def _fits(self, request: Request) -> Bools:
+        return self.scoreboard.fits(request)
+
     def _remember(self, pod: Pod) -> None:
         self.pods[pod.uid] = pod
+        self.quotas.books.update(pod.uid)
         if not pod.problem:
             self.mix.observe(pod.uid, pod.request)
 
@@ -195,14 +218,19 @@ class Engine:
         return pod.problem
 
     def _reserve_best(self, pod: Pod, offered: Sequence[str] | None) -> Allocation | Refusal:
-        if allocation := self._best(pod, pod.request, offered):
-            return self._reserve(pod, allocation)
+        verdict = self.quotas.admission.admit(pod, functools.partial(self._best, pod, offered))
+        if verdict:
+            return verdict if isinstance(verdict, Refusal) else self._reserve(pod, verdict)
         self._waiting.add(pod, self.inventory.fleet.version)
         return refusals.no_room(pod.request, self.hardware)
 
-    def _best(self, pod: Pod, request: Request, offered: Sequence[str] | None) -> Allocation | None:
+    def _best(
+        self, pod: Pod, offered: Sequence[str] | None, request: Request, rows: Bools | None = None
+    ) -> Allocation | None:
         scoreboard, fleet = self.scoreboard, self.inventory.fleet
         for tier in self._current_tiers().for_pod(pod):
+            if rows is not None:
+                tier = rows if tier is None else rows & tier
             # The best of all is nearly always on offer, which saves looking up every name.
             best = scoreboard.best(request, tier)
             if best and offered is not None and best.node not in offered:
@@ -228,7 +256,7 @@ class Engine:
         if self._any_plain(offered):
             gpu_nodes = self._current_tiers().gpu_nodes
             return [name for name in offered if name not in gpu_nodes]
-        best = None if advisory or pod.has_preferences else self._best(pod, pod.request, offered)
+        best = None if advisory or pod.has_preferences else self._best(pod, offered, pod.request)
         return [self._reserve(pod, best).node] if best else offered
 
     def _any_plain(self, offered: Sequence[str]) -> bool:

@@ -31,7 +31,8 @@ class Account:
 
     @property
     def mode(self) -> Mode:
-        return self.tenant.mode or self._settings.mode
+        cluster = self._settings.mode
+        return cluster if cluster is Mode.OFF else self.tenant.mode or cluster
 
     def held(self, gpu_types: Iterable[str]) -> float:
         return sum(self.meters[name].held for name in gpu_types if name in self.meters)
@@ -45,7 +46,7 @@ class Account:
         for name, cap in self.tenant.caps.items():
             covered = self._catalog.covered_by(name)
             added = sum(size for gpu_type, size in gpus.items() if gpu_type in covered)
-            if added and self.held(covered) + added > cap + NEGLIGIBLE_GPUS:
+            if added > 0 and self.held(covered) + added > cap + NEGLIGIBLE_GPUS:
                 return f"{name} GPUs"
         if (total := self.tenant.total_cap) is None:
             return None

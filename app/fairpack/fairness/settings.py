@@ -33,22 +33,22 @@ class QuotaSettings(BaseModel):
     worth: dict[str, Factor] = {}
     speed_profiles: dict[str, Annotated[dict[str, Factor], Field(min_length=1)]] = {}
 
-    half_life_seconds: float = Field(24 * HOUR, gt=0)
-    history_config_map: str | None = Field(None, pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")
-    history_save_seconds: float = Field(10, gt=0)
+    half_life_seconds: float = Field(default=24 * HOUR, gt=0)
+    history_config_map: str | None = Field(default=None, pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")
+    history_save_seconds: float = Field(default=10, gt=0)
 
-    solve_seconds: float = Field(60, gt=0)
-    solve_deadline_seconds: float = Field(60, gt=0)
-    placement_bonus: float = Field(0.10, ge=0, le=100)
-    fragmentation_penalty: float = Field(0, ge=0, le=100)
+    solve_seconds: float = Field(default=60, gt=0)
+    solve_deadline_seconds: float = Field(default=60, gt=0)
+    placement_bonus: float = Field(default=0.10, ge=0, le=100)
+    fragmentation_penalty: float = Field(default=0, ge=0, le=100)
 
-    turn_seconds: float = Field(10, gt=0)
-    hold_after_seconds: float = Field(12 * HOUR, ge=0)
-    hold_seconds: float = Field(12 * HOUR, gt=0)
+    turn_seconds: float = Field(default=10, gt=0)
+    hold_after_seconds: float = Field(default=12 * HOUR, ge=0)
+    hold_seconds: float = Field(default=12 * HOUR, gt=0)
 
     gates: bool = False
-    steering_seconds: float = Field(24 * HOUR, ge=0)
+    steering_seconds: float = Field(default=24 * HOUR, ge=0)
 
     reclaim: Reclaim = Reclaim.OFF
-    reclaim_min_age_seconds: float = Field(600, ge=0)
-    reclaim_max_run_seconds: float | None = Field(None, gt=0)
+    reclaim_min_age_seconds: float = Field(default=600, ge=0)
+    reclaim_max_run_seconds: float | None = Field(default=None, gt=0)

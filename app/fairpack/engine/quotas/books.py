@@ -1,0 +1,201 @@
+"""What each tenant holds and waits for, derived from each pod's state and allocation."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from fairpack.engine.deadlines import Deadlines
+from fairpack.engine.inventory import Inventory
+from fairpack.engine.quotas.queue import Gang, Queue, QueueKey, State
+from fairpack.engine.quotas.reach import Shape, gpus_only
+from fairpack.fairness.account import Account
+from fairpack.fairness.catalog import Catalog
+from fairpack.fairness.history import exact_sum
+from fairpack.fairness.settings import GATE, Mode, QuotaSettings
+from fairpack.fairness.tenants import Directory, Tenant
+from fairpack.model.allocation import Allocation, Grant
+from fairpack.model.node import Device, Kind, Node
+from fairpack.model.pod import Pod
+from fairpack.model.request import Claim, Request
+from fairpack.placement import usage
+
+BLOCKED_SECONDS = 600
+"""A pod that let its turn pass gets another after this long, or as soon as it asks again."""
+
+_Key = TypeVar("_Key")
+
+
+class Holding(NamedTuple):
+    account: Account
+    shape: Shape
+    gpus: Mapping[str, float]
+    gang: Gang | None
+
+
+class Books:
+    """A pod with a reservation holds its GPUs already, so a burst cannot overshoot."""
+
+    def __init__(
+        self,
+        pods: Mapping[str, Pod],
+        inventory: Inventory,
+        catalog: Catalog,
+        settings: QuotaSettings,
+        clock: Callable[[], float],
+    ) -> None:
+        self.pods, self.inventory, self.catalog = pods, inventory, catalog
+        self.settings, self.clock = settings, clock
+        self.directory = Directory()
+        self.accounts: dict[str, Account] = {}
+        self.holdings: dict[str, Holding] = {}
+        self.running: dict[Account, dict[tuple[Shape, str], float]] = {}
+        """The holdings in GPUs, summed by shape and type."""
+        self.gangs: Counter[Gang] = Counter()
+        """Those with a member admitted."""
+        self.queues: dict[QueueKey, Queue] = {}
+        self.queue_of: dict[str, Queue] = {}
+        self.rivals: Counter[Account] = Counter()
+        """The tenants that have queues, with how many."""
+        self.blocked = Deadlines(clock, BLOCKED_SECONDS)
+        self.strays: dict[str, Pod] = {}
+        """Pods at the gate that have no reason to wait there."""
+        self.version = 0
+
+    def account_for(self, namespace: str) -> Account:
+        return self.account(self.directory.name_for(namespace))
+
+    def account(self, name: str) -> Account:
+        if name not in self.accounts:
+            self.accounts[name] = Account(self.directory.tenant(name), self.catalog, self.settings)
+        return self.accounts[name]
+
+    def set_tenants(self, tenants: Iterable[Tenant]) -> None:
+        before, self.directory = self.directory, Directory(tenants)
+        for name in {*self.accounts, *self.directory.declared}:
+            self.account(name).tenant = self.directory.tenant(name)
+        moved = functools.cache(lambda name: before.name_for(name) != self.directory.name_for(name))
+        for pod in [pod for pod in self.pods.values() if pod.gates or moved(pod.namespace)]:
+            self.update(pod.uid)
+        self.version += 1
+
+    def update(self, uid: str) -> None:
+        """Books the pod afresh. Safe to repeat."""
+        pod, holding, queue = self.pods.get(uid), None, None
+        self.strays.pop(uid, None)
+        if pod and pod.request.claims:
+            account = self.account_for(pod.namespace)
+            if allocation := self.inventory.allocations.get(uid):
+                holding = self._holding(pod, account, allocation)
+            elif not (pod.node or pod.problem or pod.terminating):
+                queue = self._queue(pod, account)
+        if queue is None:
+            self.blocked.cancel(uid)
+        if pod and GATE in pod.gates and not holding and self._is_stray(pod):
+            self.strays[uid] = pod
+        self._set_holding(uid, holding)
+        self._set_queue(uid, queue)
+
+    def is_profile_known(self, profile: str | None) -> bool:
+        return profile is None or profile in self.settings.speed_profiles
+
+    def _is_stray(self, pod: Pod) -> bool:
+        return bool(
+            not (self.settings.gates and pod.request.claims)
+            or pod.problem
+            or not self.is_profile_known(pod.speed_profile)
+            or self.account_for(pod.namespace).mode is not Mode.ENFORCE
+        )
+
+    def _holding(self, pod: Pod, account: Account, allocation: Allocation) -> Holding:
+        gpus: dict[str, float] = {}
+        if node := self.inventory.nodes.get(allocation.node):
+            for kind, size in _footprint(node, allocation):
+                self.catalog.add(kind.gpu_type, kind.model)
+                gpus[kind.gpu_type] = gpus.get(kind.gpu_type, 0.0) + size
+        # Without CPU and memory, running pods fall into few shapes.
+        shape = Shape(gpus_only(pod.request), pod.constraints, pod.speed_profile)
+        return Holding(account, shape, gpus, gang_of(pod))
+
+    def _queue(self, pod: Pod, account: Account) -> Queue | None:
+        if any(gate != GATE for gate in pod.gates):
+            return None
+        state = State.READY
+        if pod.uid in self.blocked or not self.is_profile_known(pod.speed_profile):
+            state = State.BLOCKED
+        elif pod.gates:
+            state = State.GATED
+        key = QueueKey(account.tenant.name, Shape.of(pod), state, pod.priority, gang_of(pod))
+        if (queue := self.queues.get(key)) is None:
+            queue = self.queues[key] = Queue(key, account)
+            self.rivals[account] += 1
+        queue.add(pod)
+        return queue
+
+    def _set_queue(self, uid: str, queue: Queue | None) -> None:
+        old = self.queue_of.pop(uid, None)
+        if queue is not None:
+            self.queue_of[uid] = queue
+        if old is queue:
+            return
+        self.version += 1
+        if old is not None:
+            old.remove(uid)
+            if uid in self.holdings:
+                old.served_at = self.clock()
+            if not old:
+                del self.queues[old.key]
+                _count(self.rivals, old.account, -1)
+
+    def _set_holding(self, uid: str, holding: Holding | None) -> None:
+        old = self.holdings.get(uid)
+        if old == holding:
+            return
+        self.version += 1
+        if old:
+            self._charge(self.holdings.pop(uid), -1)
+        if holding:
+            self._charge(self.holdings.setdefault(uid, holding), 1)
+
+    def _charge(self, holding: Holding, sign: int) -> None:
+        running = self.running.setdefault(holding.account, {})
+        for gpu_type, gpus in holding.gpus.items():
+            holding.account.meters[gpu_type].add(sign * gpus, self.clock())
+            key = holding.shape, gpu_type
+            if total := exact_sum(running.pop(key, 0.0), sign * gpus):
+                running[key] = total
+        if not running:
+            del self.running[holding.account]
+        if holding.gang:
+            _count(self.gangs, holding.gang, sign)
+
+
+def gang_of(pod: Pod) -> Gang | None:
+    return (pod.namespace, pod.gang) if pod.gang else None
+
+
+def _count(counter: Counter[_Key], key: _Key, change: int) -> None:
+    counter[key] += change
+    if not counter[key]:
+        del counter[key]
+
+
+def _footprint(node: Node, allocation: Allocation) -> list[tuple[Kind, float]]:
+    """`usage.footprint`, with cards renamed by order of use so that like pods share an answer."""
+    devices, grants = node.devices, allocation.grants
+    granted = {grant.device for grant in grants}
+    used = [device for device in devices if device.id in granted]
+    names = {device.id: str(number) for number, device in enumerate(used)}
+    if grants and len(used) == len(granted):
+        devices = tuple(Device(names[device.id], device.kind, device.units) for device in used)
+        grants = tuple(replace(grant, device=names[grant.device]) for grant in grants)
+    return _measure(devices, allocation.request.claims, grants)
+
+
+@functools.lru_cache(maxsize=4096)
+def _measure(
+    devices: tuple[Device, ...], claims: tuple[Claim, ...], grants: tuple[Grant, ...]
+) -> list[tuple[Kind, float]]:
+    node = Node(name="", cpu_milli=0, memory_mib=0, devices=devices)
+    return list(usage.footprint(node, Allocation("", Request(claims=claims), grants)).items())

@@ -1,0 +1,40 @@
+"""Which of kube-scheduler's preemptions may go ahead."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from fairpack.engine.quotas.books import Books, gang_of
+from fairpack.engine.quotas.supply import Supply
+from fairpack.fairness.account import Standing
+from fairpack.fairness.settings import Mode
+from fairpack.model.pod import Pod
+
+
+def may_preempt(
+    books: Books, supply: Supply, pod: Pod, node: str, victims: Collection[str]
+) -> bool:
+    """Over its quota, a pod may displace only its own tenant's pods, and over a cap nobody's."""
+    account = books.account_for(pod.namespace)
+    if account.mode is not Mode.ENFORCE or not pod.request.claims:
+        return True
+    if node not in books.inventory.nodes or not books.is_profile_known(pod.speed_profile):
+        return False
+    freed: Counter[str] = Counter()
+    only_own = True
+    for uid in victims:
+        victim, holding = books.pods.get(uid), books.holdings.get(uid)
+        if victim is None or books.account_for(victim.namespace) is not account:
+            only_own = False
+        elif holding:
+            freed.update(holding.gpus)
+    sizes, now = supply.reach.sizes(pod.request), books.clock()
+    for name in sizes.keys() & {d.kind.gpu_type for d in books.inventory.nodes[node].devices}:
+        net = {each: -float(gpus) for each, gpus in freed.items()}
+        net[name] = net.get(name, 0.0) + sizes[name].gpus
+        if not account.broken_cap(net) and (
+            only_own
+            or gang_of(pod) in books.gangs
+            or account.standing(name, sizes[name].gpus, now) is not Standing.BORROWING
+        ):
+            return True
+    return False

@@ -1,0 +1,70 @@
+"""A tenant's waiting pods that are alike, so that one answer serves them all."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from fairpack.engine.quotas.reach import Reach, Shape, Size
+from fairpack.fairness.account import Account
+from fairpack.model.pod import Pod
+
+Gang = tuple[str, str]
+
+
+class State(Enum):
+    READY = auto()
+    GATED = auto()
+    BLOCKED = auto()
+    """It let its turn pass, so something other than GPUs keeps it waiting."""
+
+
+class QueueKey(NamedTuple):
+    tenant: str
+    shape: Shape
+    state: State
+    priority: int
+    gang: Gang | None
+
+
+class Queue:
+    def __init__(self, key: QueueKey, account: Account) -> None:
+        self.key, self.account = key, account
+        self.shape, self.state = key.shape, key.state
+        self.served_at = float("-inf")
+        """When a pod last left it for a node."""
+        self._pods: dict[str, Pod] = {}
+        self._in_order = True
+        self._reach: Reach | None = None
+        self._usable: dict[str, Size] = {}
+
+    def __len__(self) -> int:
+        return len(self._pods)
+
+    @property
+    def pods(self) -> dict[str, Pod]:
+        """Oldest first."""
+        if not self._in_order:
+            self._pods = dict(sorted(self._pods.items(), key=lambda item: item[1].created))
+            self._in_order = True
+        return self._pods
+
+    @property
+    def head(self) -> Pod:
+        return next(iter(self.pods.values()))
+
+    def usable(self, reach: Reach) -> dict[str, Size]:
+        if reach is not self._reach:  # Kept here, since hashing a shape for every queue is slow.
+            self._reach, self._usable = reach, reach.usable(self.shape)
+        return self._usable
+
+    def gpus(self, reach: Reach) -> float:
+        """What its pods ask for. Those that no node could hold count by their cards."""
+        cards = sum(claim.count for claim in self.shape.request.claims if not claim.transient)
+        return len(self) * max((size.gpus for size in self.usable(reach).values()), default=cards)
+
+    def add(self, pod: Pod) -> None:
+        if self._pods and pod.uid not in self._pods:
+            self._in_order &= next(reversed(self._pods.values())).created <= pod.created
+        self._pods[pod.uid] = pod
+
+    def remove(self, uid: str) -> None:
+        del self._pods[uid]

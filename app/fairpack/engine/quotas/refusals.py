@@ -1,0 +1,32 @@
+"""The sentences for a pod that quotas turn away."""
+
+from collections.abc import Collection
+
+from fairpack.model.refusal import Reason, Refusal
+
+HELD = Refusal(
+    Reason.QUOTA,
+    "the only node with room is held for a larger pod that is within its quota and has waited "
+    "long; this pod will start when there is other room",
+)
+
+
+def capped(tenant: str, cap: str) -> Refusal:
+    return Refusal(
+        Reason.QUOTA,
+        f"quota: the pod would take tenant {tenant} over its cap on {cap}; it will start when "
+        "enough of the tenant's pods have finished, or the cap in its GPUTenant is raised",
+    )
+
+
+def over_share(tenant: str) -> Refusal:
+    return Refusal(
+        Reason.QUOTA,
+        f"quota: tenant {tenant} has had more of its fair share than another that is waiting; "
+        "the pod will start when its turn comes",
+    )
+
+
+def unknown_profile(profiles: Collection[str]) -> Refusal:
+    fix = f"name one of {', '.join(sorted(profiles))}" if profiles else "remove the annotation"
+    return Refusal(Reason.INVALID_REQUEST, f"the pod's speed profile is not defined; {fix}")

@@ -1,0 +1,121 @@
+"""A plain snapshot of the quotas, for status, metrics and people. Amounts are in whole GPUs."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from fairpack.engine.quotas.books import Books
+from fairpack.engine.quotas.queue import Queue, State
+from fairpack.engine.quotas.supply import Supply
+from fairpack.fairness.account import Account
+from fairpack.fairness.settings import Mode
+
+
+class Unmet(StrEnum):
+    """Why GPUs that were asked for are not held. A bounded set, fit for a metric label."""
+
+    BLOCKED = "blocked"
+    NEVER_FITS = "never_fits"
+    CAP = "cap"
+    NO_ROOM = "no_room"
+    TURN = "turn"
+    """There is room, and the pod has yet to get its turn."""
+
+
+@dataclass(slots=True)
+class Figures:
+    quota: float = 0.0
+    held: float = 0.0
+    borrowed: float = 0.0
+    waiting: float = 0.0
+    shortfall: float = 0.0
+    """The part of the quota that the tenant waits for."""
+    history: float = 0.0
+    """The decaying mean of `held`."""
+
+
+@dataclass(slots=True)
+class TenantReport:
+    name: str
+    mode: Mode
+    weight: float
+    total: Figures = field(default_factory=Figures)
+    types: dict[str, Figures] = field(default_factory=dict)
+    """By card. A waiting pod counts under every card that it could use."""
+    unmet: dict[Unmet, float] = field(default_factory=dict)
+    observed_refusals: int = 0
+
+
+@dataclass(slots=True)
+class Activity:
+    """Counts since the process began, which the driver keeps."""
+
+    solves: int = 0
+    failed_solves: int = 0
+    solve_seconds: float = 0.0
+    last_solve_seconds: float = 0.0
+    solved_at: float | None = None
+    evictions: int = 0
+    dry_run_evictions: int = 0
+
+
+@dataclass(slots=True)
+class Report:
+    mode: Mode
+    tenants: list[TenantReport]
+    activity: Activity
+    held_node: str | None
+
+
+def tenant_reports(books: Books, supply: Supply, observed: Counter[str]) -> list[TenantReport]:
+    queues = defaultdict(list)
+    for queue in books.queues.values():
+        queues[queue.account].append(queue)
+    reports = []
+    for name, account in sorted(books.accounts.items()):
+        if account.meters or account in queues or name in books.directory.declared:
+            reports.append(_holdings(account, books))
+            reports[-1].observed_refusals = observed[name]
+            _add_waiting(reports[-1], queues[account], books, supply)
+    return reports
+
+
+def why_unmet(queue: Queue, supply: Supply) -> Unmet:
+    account, usable = queue.account, queue.usable(supply.reach)
+    if queue.state is State.BLOCKED:
+        return Unmet.BLOCKED
+    if not usable:
+        return Unmet.NEVER_FITS
+    allowed = [
+        name
+        for name, size in usable.items()
+        if account.mode is not Mode.ENFORCE or not account.broken_cap({name: size.gpus})
+    ]
+    if not allowed:
+        return Unmet.CAP
+    has_room = any(supply.room(queue.shape, name).any() for name in allowed)
+    return Unmet.TURN if has_room else Unmet.NO_ROOM
+
+
+def _holdings(account: Account, books: Books) -> TenantReport:
+    report = TenantReport(account.tenant.name, account.mode, account.tenant.weight)
+    for name in sorted({*account.meters, *(n for n, gpus in account.quota.items() if gpus)}):
+        card = report.types.setdefault(books.catalog.models.get(name, name), Figures())
+        for figures in (card, report.total):
+            figures.quota += account.quota.get(name, 0.0)
+            figures.held += account.held([name])
+            figures.borrowed += 0.0 if account.mode is Mode.OFF else account.borrowed(name)
+            figures.history += account.history([name], books.clock())
+    return report
+
+
+def _add_waiting(report: TenantReport, queues: list[Queue], books: Books, supply: Supply) -> None:
+    for queue in queues:
+        gpus, reason = queue.gpus(supply.reach), why_unmet(queue, supply)
+        report.unmet[reason] = report.unmet.get(reason, 0.0) + gpus
+        report.total.waiting += gpus
+        sizes = queue.usable(supply.reach)
+        for card, size in {books.catalog.models[n]: size for n, size in sizes.items()}.items():
+            report.types.setdefault(card, Figures()).waiting += len(queue) * size.gpus
+    for figures in (*report.types.values(), report.total):
+        figures.shortfall = min(max(figures.quota - figures.held, 0.0), figures.waiting)
