@@ -17,9 +17,10 @@ UNNAMED = {"schedulerName": None}
 def hooked(cluster, authority, eventually):
     """Start the service with these webhook settings, and have the API server call it."""
 
-    def start(**settings):
+    def start(quotas=None, **settings):
         folder, port = authority.issue("webhook"), free_port()
-        cluster.serve(webhook={"tls_dir": folder, "port": port, "hami_defaults": True, **settings})
+        hook = {"tls_dir": folder, "port": port, "hami_defaults": True, **settings}
+        cluster.serve(webhook=hook, quotas=quotas or {})
         url = f"https://127.0.0.1:{port}/mutate"
         bundle = base64.b64encode((folder / "ca.crt").read_bytes()).decode()
         rule = {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"]}
@@ -80,3 +81,13 @@ def test_hami_s_defaults_reach_each_container_once(cluster, hooked, authority):
         assert client.post(url, content="[]").status_code == 400
         review = {"request": {"uid": "1", "operation": "CREATE", "object": {"spec": 7}}}
         assert client.post(url, json=review).json()["response"] == {"uid": "1", "allowed": True}
+
+
+def test_with_gates_on_every_gpu_pod_of_this_scheduler_is_gated_once(cluster, hooked):
+    hooked(route=True, quotas={"gates": True})
+    ours, theirs = {"name": "fairpack.io/quota"}, {"name": "example.com/theirs"}
+    for manifest in (gpu_pod(), gpu_pod(**UNNAMED), gpu_pod(schedulingGates=[ours])):
+        assert admitted(cluster, manifest)["schedulingGates"] == [ours]
+    assert admitted(cluster, gpu_pod(schedulingGates=[theirs]))["schedulingGates"] == [theirs, ours]
+    for manifest in (pod(), gpu_pod(schedulerName="volcano"), gpu_pod(nodeName="n")):
+        assert "schedulingGates" not in admitted(cluster, manifest)

@@ -41,6 +41,14 @@ class Account:
         excess = self.held([gpu_type]) - self.quota.get(gpu_type, 0.0)
         return excess if excess > NEGLIGIBLE_GPUS else 0.0
 
+    def spare(self, gpu_type: str) -> float:
+        """What could be taken back and leave the tenant both its quota and its guarantees."""
+        spare = self.borrowed(gpu_type)
+        for name, guarantee in self.tenant.guarantees.items():
+            if gpu_type in (covered := self._catalog.covered_by(name)):
+                spare = min(spare, self.held(covered) - guarantee)
+        return spare + NEGLIGIBLE_GPUS
+
     def broken_cap(self, gpus: Mapping[str, float]) -> str | None:
         """The cap that taking `gpus` would pass, in words."""
         for name, cap in self.tenant.caps.items():

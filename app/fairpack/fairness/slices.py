@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from fairpack.fairness.problem import Problem, TenantDemand
+from fairpack.fairness.problem import Problem, Solution, TenantDemand
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,11 @@ def cut_slices(problem: Problem) -> dict[str, Slice]:
         tenant.name: Slice(gpus[tenant.name], _pinned_floor(problem, tenant, gpus[tenant.name]))
         for tenant in tenants
     }
+
+
+def slice_solution(problem: Problem) -> Solution:
+    """Quotas that need no solver."""
+    return Solution({name: part.gpus for name, part in cut_slices(problem).items()}, {})
 
 
 def within_caps(problem: Problem, tenant: TenantDemand, gpus: dict[str, float]) -> dict[str, float]:

@@ -24,6 +24,7 @@ VERBS: dict[str, Verb] = {
     "filter": verbs.filter_nodes,
     "prioritize": verbs.prioritize,
     "bind": verbs.bind,
+    "preempt": verbs.preempt,
 }
 
 MAX_REQUEST_MIB = 64

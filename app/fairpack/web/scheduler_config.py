@@ -75,6 +75,7 @@ def _extender(url: str, tls_dir: PurePath | None) -> Object:
         "filterVerb": "filter",
         "prioritizeVerb": "prioritize",
         "bindVerb": "bind",
+        "preemptVerb": "preempt",
         "weight": 1,  # Worth 100 points, where a pod's own preference is worth 200.
         "nodeCacheCapable": True,
         "ignorable": False,

@@ -12,6 +12,7 @@ from fairpack.kube.binding import Binder
 from fairpack.kube.election import Election, LeaseElection, SidecarElection
 from fairpack.kube.events import Events
 from fairpack.kube.mirror import Mirror
+from fairpack.kube.quotas import Tenants, quota_duties
 from fairpack.kube.waiting import until
 from fairpack.stacks import Reader
 from fairpack.web.outcomes import Outcomes
@@ -34,6 +35,8 @@ class Service:
             settings.policy,
             popularity=settings.popularity,
             reservation_seconds=settings.reservation_seconds,
+            quotas=settings.quotas,
+            gpu_aliases=settings.gpu_aliases,
         )
         self.mirror = Mirror(api, self.reader, self.engine, watch_seconds=settings.watch_seconds)
         self.election = _election(settings, api)
@@ -45,11 +48,14 @@ class Service:
         self.duties: list[Loop] = [self._expire, lambda: waking.wake_pods(api, self.engine)]
         """What the leader runs, from its fresh view until its term ends."""
         self.duties += [self.events.run, self.outcomes.tidy]
+        self.tenants = Tenants(api, self.engine.quotas, watch_seconds=settings.watch_seconds)
+        self.loops.append(self.tenants.run)
+        self.duties += quota_duties(api, self.engine, self.tenants, self.events)
         self._term: str | None = None
 
     @property
     def synced(self) -> bool:
-        return self.mirror.synced
+        return self.mirror.synced and self.tenants.synced
 
     @property
     def leads(self) -> bool:

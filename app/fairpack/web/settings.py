@@ -12,6 +12,7 @@ import pydantic
 from pydantic import Field
 
 from fairpack import placement
+from fairpack.fairness.settings import QuotaSettings
 from fairpack.model import documents
 from fairpack.model.errors import InputError
 
@@ -60,6 +61,8 @@ class Settings(pydantic.BaseModel):
     watch_seconds: int = Field(30, ge=2, le=3600)
 
     webhook: WebhookSettings = WebhookSettings()
+
+    quotas: QuotaSettings = QuotaSettings()
 
     election: Literal["none", "sidecar", "lease"] = "none"
     lease: str | None = None

@@ -41,6 +41,17 @@ async def bind(service: Service, args: Object) -> Object:
     return {}
 
 
+async def preempt(service: Service, args: Object) -> Object:
+    """Vetoes nodes by leaving them out. A node with no victims is a candidate like any other."""
+    candidates = args.get("NodeNameToMetaVictims") or {
+        node: {**victims, "Pods": [{"UID": p["metadata"]["uid"]} for p in victims["Pods"] or ()]}
+        for node, victims in (args.get("NodeNameToVictims") or {}).items()
+    }
+    uids = {node: [p["UID"] for p in each.get("Pods") or ()] for node, each in candidates.items()}
+    nodes = service.engine.quotas.permit_preemptions(waiting_pod(service, args), uids)
+    return {"NodeNameToMetaVictims": {node: candidates[node] for node in nodes}}
+
+
 def waiting_pod(service: Service, args: Object) -> Pod:
     """The call's pod. kube-scheduler's view of it may be older than ours."""
     obj = _field(args, "Pod", dict)

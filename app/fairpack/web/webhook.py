@@ -8,6 +8,7 @@ from http import HTTPStatus
 import orjson
 from fastapi import FastAPI, Request, Response
 
+from fairpack.fairness.settings import GATE
 from fairpack.kube.api import Object
 from fairpack.stacks.hami import defaults
 from fairpack.web.extender import read_body
@@ -62,3 +63,6 @@ def mutations(service: Service, obj: Object) -> Iterator[Object]:
         yield from defaults.operations(spec)
     if (runtime_class := settings.webhook.runtime_class) and not spec.get("runtimeClassName"):
         yield {"op": "add", "path": "/spec/runtimeClassName", "value": runtime_class}
+    if service.engine.quotas.should_gate(pod):
+        gates = [{"name": name} for name in (*pod.gates, GATE)]
+        yield {"op": "add", "path": "/spec/schedulingGates", "value": gates}

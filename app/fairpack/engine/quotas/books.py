@@ -92,7 +92,7 @@ class Books:
                 queue = self._queue(pod, account)
         if queue is None:
             self.blocked.cancel(uid)
-        if pod and GATE in pod.gates and not holding and self._is_stray(pod):
+        if pod and GATE in pod.gates and not holding and self.is_exempt_from_gate(pod):
             self.strays[uid] = pod
         self._set_holding(uid, holding)
         self._set_queue(uid, queue)
@@ -100,7 +100,7 @@ class Books:
     def is_profile_known(self, profile: str | None) -> bool:
         return profile is None or profile in self.settings.speed_profiles
 
-    def _is_stray(self, pod: Pod) -> bool:
+    def is_exempt_from_gate(self, pod: Pod) -> bool:
         return bool(
             not (self.settings.gates and pod.request.claims)
             or pod.problem
@@ -121,11 +121,10 @@ class Books:
     def _queue(self, pod: Pod, account: Account) -> Queue | None:
         if any(gate != GATE for gate in pod.gates):
             return None
-        state = State.READY
-        if pod.uid in self.blocked or not self.is_profile_known(pod.speed_profile):
+        state = State.GATED if pod.gates else State.READY
+        has_let_pass = pod.uid in self.blocked and not pod.gates
+        if has_let_pass or not self.is_profile_known(pod.speed_profile):
             state = State.BLOCKED
-        elif pod.gates:
-            state = State.GATED
         key = QueueKey(account.tenant.name, Shape.of(pod), state, pod.priority, gang_of(pod))
         if (queue := self.queues.get(key)) is None:
             queue = self.queues[key] = Queue(key, account)

@@ -75,7 +75,7 @@ class NodeHold:
         account, now = queue.account, self._books.clock()
         if queue.state is State.BLOCKED or account.mode is not Mode.ENFORCE:
             return {}
-        owed = {
+        owed: dict[str, Standing] = {
             name: standing
             for name, size in queue.usable(self._supply.reach).items()
             if (standing := account.standing(name, size.gpus, now)) is not Standing.BORROWING

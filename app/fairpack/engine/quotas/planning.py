@@ -102,7 +102,7 @@ class Planner:
     def apply(self, draft: Draft, solution: Solution) -> Planned:
         for name, account in self._books.accounts.items():
             account.quota = solution.quotas.get(name, {})
-        planned = defaultdict(set)
+        planned: dict[tuple[str, frozenset[str], str | None], set[str]] = defaultdict(set)
         for tenant, classes in solution.placed.items():
             for key, placed in zip(draft.classes[tenant], classes, strict=True):
                 used = {name for name, gpus in placed.items() if gpus > NEGLIGIBLE_GPUS}

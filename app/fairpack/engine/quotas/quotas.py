@@ -13,7 +13,7 @@ from fairpack.engine.quotas.supply import Supply
 from fairpack.engine.quotas.turns import Turns
 from fairpack.fairness.catalog import Catalog
 from fairpack.fairness.problem import Solution
-from fairpack.fairness.settings import QuotaSettings
+from fairpack.fairness.settings import GATE, QuotaSettings
 from fairpack.fairness.tenants import Tenant
 from fairpack.model.gpu_types import GpuTypes
 from fairpack.model.pod import Pod
@@ -47,6 +47,11 @@ class Quotas:
         self.activity = report.Activity()
         inventory.listeners.append(self.books.update)
 
+    @property
+    def version(self) -> tuple[int, int]:
+        """Changes whenever the quota problem may have."""
+        return self.books.version, self.books.inventory.fleet.hardware_version
+
     def set_tenants(self, tenants: Iterable[Tenant]) -> None:
         self.books.set_tenants(tenants)
         self.turns.forget_fronts()
@@ -63,13 +68,17 @@ class Quotas:
         self.hold.tick()
         self.turns.forget_fronts()
 
+    def should_gate(self, pod: Pod) -> bool:
+        return GATE not in pod.gates and not self.books.is_exempt_from_gate(pod)
+
     def permit_preemptions(self, pod: Pod, victims: Mapping[str, Collection[str]]) -> list[str]:
         """The nodes on which the pod may evict these victims, given by UID."""
         is_closed = self.hold.row_closed_to(self.books.queue_of.get(pod.uid)) is not None
         nodes = [
             node
             for node, uids in victims.items()
-            if not (is_closed and node == self.hold.node) and preemption.may_preempt(self.books, self.supply, pod, node, uids)
+            if not (is_closed and node == self.hold.node)
+            and preemption.may_preempt(self.books, self.supply, pod, node, uids)
         ]
         if nodes:  # Else it could evict, be refused the room that it made, and evict again.
             self.admission.cleared.start(pod.uid)

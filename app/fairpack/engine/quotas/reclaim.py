@@ -1,6 +1,6 @@
 """Chooses borrowers to evict, so that a pod that is owed GPUs fits on one node."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -8,11 +8,12 @@ from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.quotas.queue import Queue
 from fairpack.engine.quotas.quotas import Quotas
 from fairpack.engine.quotas.reach import narrowed
-from fairpack.fairness.account import NEGLIGIBLE_GPUS, Account, Standing
+from fairpack.fairness.account import Account, Standing
 from fairpack.fairness.settings import Mode
 from fairpack.model.pod import Pod
 from fairpack.placement import usage
 from fairpack.placement.cards import CardChooser
+from fairpack.placement.room import NO_ROOM
 
 _NODES_TRIED = 32
 _SPARED_SECONDS = 600
@@ -56,7 +57,7 @@ class Reclaimer:
         return any(pod.terminating for pod in pods) or self._quotas.turns.has_room(queue)
 
     def _borrowers(self, gpu_type: str, age: float) -> dict[str, list[Pod]]:
-        """By node, youngest first. A gang is never broken."""
+        """By node, lowest priority and youngest first. A gang is never broken."""
         books, by_node = self._books, defaultdict(list)
         over = {a for a in books.running if a.mode is Mode.ENFORCE and a.borrowed(gpu_type)}
         latest_start = books.clock() - age
@@ -97,12 +98,12 @@ class Reclaimer:
     def _victims(self, queue: Queue, gpu_type: str, node: str, pods: list[Pod]) -> list[Pod]:
         """No more than needed, and none if these pods cannot make room."""
         victims: list[Pod] = []
-        taken: Counter[Account] = Counter()
+        taken: dict[Account, float] = defaultdict(float)
         for pod in pods:
             account, _, gpus, _ = self._books.holdings[pod.uid]
             after = taken[account] + gpus[gpu_type]
-            if account is not queue.account and after <= _spare(account, gpu_type, self._quotas):
-                taken[account] = after  # type: ignore[assignment]
+            if account is not queue.account and after <= account.spare(gpu_type):
+                taken[account] = after
                 victims.append(pod)
         if not self._fits_without(queue, gpu_type, node, victims):
             return []

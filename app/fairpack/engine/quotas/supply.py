@@ -34,6 +34,11 @@ class Supply:
         self._refresh()
         return self._free[self._places[gpu_type]]  # type: ignore[no-any-return]
 
+    def most_free(self, gpu_type: str) -> float:
+        """On any one node."""
+        self._refresh()
+        return self._most_free[self._places[gpu_type]]
+
     def last_gain(self, gpu_type: str) -> int:
         """The fleet's version when a node with this type free last gained room."""
         self._refresh()
@@ -76,16 +81,18 @@ class Supply:
         self._mixed = self._kinds[fleet.kind].any(axis=1).sum(axis=1) > 1
         self._free = np.zeros((len(names), len(fleet.nodes)))
         self._gains = [fleet.version] * len(names)
-        self._version = 0
+        self._version = -1
 
     def _refresh(self) -> None:
-        fleet, _ = self._inventory.fleet, self.reach
+        fleet = self._inventory.fleet
         if self._version == fleet.version:
             return
+        _ = self.reach
         rows = (fleet.changed_at > self._version).nonzero()[0]
         free_milli = fleet.states.free_milli[fleet.state[rows]]
         free = np.einsum("rd,rdt->tr", free_milli, self._kinds[fleet.kind[rows]]) / WHOLE
         self._free[:, rows] = free
+        self._most_free: list[float] = self._free.max(axis=1, initial=0.0).tolist()
         for place in free[:, fleet.gained_at[rows] > self._version].any(axis=1).nonzero()[0]:
             self._gains[place] = fleet.version
         self._version = fleet.version

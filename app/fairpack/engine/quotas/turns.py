@@ -124,7 +124,7 @@ class Turns:
 
     def _contenders(self, gpu_type: str) -> Iterator[tuple[Standing, Queue, float]]:
         """By standing, then by the tenant's usage, then by priority and age."""
-        most_free = self._supply.free(gpu_type).max(initial=0.0)
+        most_free = self._supply.most_free(gpu_type)
         reach, now = self._supply.reach, self._books.clock()
         usages: dict[Account, float] = {}
         ranked = []
@@ -150,7 +150,7 @@ class Turns:
         supply, usable = self._supply, queue.usable(self._supply.reach)
         for name in self.wanted(queue):
             if not queue.account.broken_cap({name: usable[name].gpus}):
-                waiting_gpus -= supply.free(name) @ supply.likely_room(queue.shape, name)
+                waiting_gpus -= float(supply.free(name) @ supply.likely_room(queue.shape, name))
                 if waiting_gpus <= 0:
                     return True
         return False

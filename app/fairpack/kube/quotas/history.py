@@ -1,0 +1,77 @@
+"""Usage history, kept in a ConfigMap so that it survives restarts and changes of leader."""
+
+import asyncio
+import logging
+from http import HTTPStatus
+from typing import Annotated, Literal
+
+import pydantic
+
+from fairpack.engine.quotas import Quotas
+from fairpack.kube.api import Api, ApiError
+
+log = logging.getLogger(__name__)
+
+KEY = "history.json"
+_FORGOTTEN_GPUS = 1e-12
+
+
+class Stored(pydantic.BaseModel):
+    version: Literal[1] = 1
+    at: pydantic.FiniteFloat
+    """Seconds since the epoch."""
+    tenants: dict[str, dict[str, Annotated[pydantic.FiniteFloat, pydantic.Field(ge=0)]]]
+    """The decaying mean of the GPUs held, by tenant and type."""
+
+
+def snapshot(quotas: Quotas) -> Stored:
+    now, tenants = quotas.books.clock(), {}
+    for name, account in quotas.books.accounts.items():
+        history = {gpu_type: meter.history_at(now) for gpu_type, meter in account.meters.items()}
+        if kept := {each: gpus for each, gpus in history.items() if gpus > _FORGOTTEN_GPUS}:
+            tenants[name] = kept
+    return Stored.model_construct(at=now, tenants=tenants)
+
+
+def restore(quotas: Quotas, stored: Stored) -> None:
+    """For the time since it was stored, each tenant is charged for what it holds now."""
+    for name, history in stored.tenants.items():
+        for gpu_type, gpus in history.items():
+            meter = quotas.books.account(name).meters[gpu_type]
+            meter.history, meter.updated = gpus, min(stored.at, quotas.books.clock())
+
+
+async def keep(api: Api, quotas: Quotas, config_map: str) -> None:
+    """Loads once a term, then saves on a timer. What cannot be read is never overwritten."""
+    namespace, name = config_map.split("/")
+    collection = f"/api/v1/namespaces/{namespace}/configmaps"
+    is_loaded = False
+    while True:
+        try:
+            if is_loaded:
+                await _save(api, collection, name, snapshot(quotas))
+            else:
+                found = await api.find(f"{collection}/{name}") or {}
+                if text := found.get("data", {}).get(KEY):
+                    restore(quotas, Stored.model_validate_json(text))
+                is_loaded = True
+        except ApiError as error:
+            log.warning("usage history in ConfigMap %s: %s", config_map, error)
+        except pydantic.ValidationError as error:
+            log.error(
+                "ConfigMap %s is not in history format 1 (%s), so history stays in memory; "
+                "upgrade Fairpack or delete the ConfigMap",
+                config_map,
+                error.errors()[0]["msg"],
+            )
+        await asyncio.sleep(quotas.settings.history_save_seconds)
+
+
+async def _save(api: Api, collection: str, name: str, stored: Stored) -> None:
+    obj = {"metadata": {"name": name}, "data": {KEY: stored.model_dump_json()}}
+    try:
+        await api.patch(f"{collection}/{name}", obj)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        await api.create(collection, obj)

@@ -1,0 +1,280 @@
+"""Fair quotas on the real control plane, with a real kube-scheduler."""
+
+import contextlib
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import yaml
+
+from fairpack.sandbox.api import ApiError
+from fairpack.web import scheduler_config
+from tests.manifests import gpu_pod, nvidia_node, share_node, share_pod
+
+CRD = Path(__file__).parents[2] / "charts/fairpack/crds/gputenants.yaml"
+TENANTS = "fairpack.io/v1alpha1:gputenants"
+GATED = {"schedulingGates": [{"name": "fairpack.io/quota"}]}
+
+
+def ensure(api, kind, name, version="v1", **fields):
+    with contextlib.suppress(ApiError):  # An earlier test may have made it.
+        api.create({"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields})
+
+
+def succeeds(call, *args):
+    try:
+        call(*args)
+    except ApiError:
+        return False
+    return True
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _teams(control_plane):
+    for name in ("red", "blue"):
+        ensure(control_plane.api, "Namespace", name)
+    ensure(control_plane.api, "PriorityClass", "urgent", "scheduling.k8s.io/v1", value=1000)
+
+
+@pytest.fixture
+def tenant(api, eventually):
+    """Declare a tenant. The CRD is installed for the first one."""
+    made = []
+
+    def declare(name, **spec):
+        succeeds(api.create, yaml.safe_load(CRD.read_text()))
+        eventually(lambda: succeeds(api.list, TENANTS))
+        kind = {"apiVersion": "fairpack.io/v1alpha1", "kind": "GPUTenant"}
+        api.create(kind | {"metadata": {"name": name}, "spec": {"namespaces": [name]} | spec})
+        made.append(name)
+
+    yield declare
+    for name in made:
+        api.delete(TENANTS, name)
+
+
+def submit(cluster, namespace, count, first=0, **options):
+    numbers = range(first, first + count)
+    cluster.create(*(gpu_pod(f"{namespace}-{n}", namespace=namespace, **options) for n in numbers))
+
+
+def running(cluster):
+    return Counter(name.split("-")[0] for name in cluster.placements())
+
+
+def report(replica):
+    return replica.http.get(f"{replica.metrics_url}/quotas").raise_for_status().json()
+
+
+def figures(replica, name):
+    return {each["name"]: each["total"] for each in report(replica)["tenants"]}.get(name, {})
+
+
+def finish_one(cluster, namespace, eventually, total):
+    name = min(name for name in cluster.placements() if name.startswith(namespace))
+    cluster.api.delete("pods", name, namespace)
+    eventually(lambda: running(cluster).total() == total)
+
+
+@pytest.mark.parametrize(("weight", "fair"), [(1, 4), (3, 6)])
+def test_a_lone_tenant_takes_all_and_then_yields_until_shares_are_fair(
+    cluster, tenant, eventually, weight, fair
+):
+    cluster.create(nvidia_node("a", 4), nvidia_node("b", 4))
+    replica = cluster.start()
+    if weight != 1:  # Declared while the service runs.
+        tenant("red", weight=weight)
+    submit(cluster, "red", 24)
+    eventually(lambda: running(cluster) == {"red": 8})
+    submit(cluster, "blue", 12)
+    eventually(lambda: figures(replica, "blue").get("quota") == pytest.approx(8 - fair, abs=0.01))
+    for held in range(7, fair - 1, -1):
+        finish_one(cluster, "red", eventually, total=8)
+        assert running(cluster) == {"red": held, "blue": 8 - held}
+    for namespace in ("red", "blue", "red"):
+        finish_one(cluster, namespace, eventually, total=8)
+        assert running(cluster) == {"red": fair, "blue": 8 - fair}
+
+
+def test_a_capped_pod_is_told_so_and_woken_when_the_cap_is_raised(cluster, tenant, eventually):
+    tenant("red", caps={"Tesla-T4": 1})
+    cluster.create(nvidia_node("a", 4))
+    cluster.start()
+    submit(cluster, "red", 2)
+    eventually(lambda: "over its cap on Tesla-T4" in cluster.why_pending("red-1", "red"))
+    status = {"quota": 1, "held": 1, "borrowed": 0, "waiting": 1, "shortfall": 0}
+    eventually(
+        lambda: cluster.api.get(TENANTS, "red").get("status", {}).get("types") == {"T4": status}
+    )
+    cluster.api.patch(TENANTS, "red", {"spec": {"caps": {"Tesla-T4": 2}}})
+    eventually(lambda: cluster.node_of("red-1", "red"))  # kube-scheduler alone would take minutes.
+
+
+def test_history_survives_a_kill(cluster, eventually):
+    quotas = {
+        "history_config_map": "red/history",
+        "history_save_seconds": 0.2,
+        "half_life_seconds": 3600,
+    }
+    cluster.create(nvidia_node("a", 8))
+    submit(cluster, "red", 1, gpus=8, nodeName="a")
+    replica = cluster.serve(quotas=quotas)
+    eventually(lambda: figures(replica, "red")["history"] > 0.002)
+    cluster.api.delete("pods", "red-0", "red")
+    eventually(lambda: figures(replica, "red")["held"] == 0)
+    before = figures(replica, "red")["history"]
+
+    def stored():
+        saved = json.loads(cluster.api.get("configmaps", "history", "red")["data"]["history.json"])
+        assert saved["version"] == 1
+        return saved["tenants"].get("red", {}).get("T4", 0)
+
+    eventually(lambda: stored() == pytest.approx(before, rel=0.02))
+    replica.process.stop()  # With SIGKILL.
+    successor = cluster.serve(quotas=quotas)
+    eventually(lambda: figures(successor, "red").get("history") == pytest.approx(before, rel=0.05))
+
+
+def test_history_in_a_later_format_is_left_alone(cluster, eventually):
+    data = {"history.json": '{"version": 2}'}
+    metadata = {"name": "later", "namespace": "red"}
+    cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    replica = cluster.serve(quotas={"history_config_map": "red/later", "history_save_seconds": 0.1})
+    eventually(lambda: replica.process.log.read_text().count("not in history format 1") > 2)
+    assert cluster.api.get("configmaps", "later", "red")["data"] == data
+
+
+def test_a_pod_that_waits_for_a_volume_holds_nobody_back(cluster, eventually):
+    cluster.create(nvidia_node("a", 4))
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]
+    submit(cluster, "blue", 3, volumes=volumes)
+    replica = cluster.start(quotas={"turn_seconds": 1})
+    submit(cluster, "red", 6)
+    eventually(lambda: running(cluster) == {"red": 4})
+    assert report(replica)["tenants"][0]["unmet"] == {"blocked": 3}
+
+
+def test_an_over_quota_pod_preempts_only_its_own_tenant(cluster, eventually):
+    cluster.create(nvidia_node("a", 1), nvidia_node("b", 1))
+    submit(cluster, "red", 1, nodeName="a", priorityClassName="urgent")
+    submit(cluster, "blue", 1, nodeName="b")
+    replica = cluster.start()
+    eventually(lambda: figures(replica, "red").get("quota") == 1)
+    submit(cluster, "red", 1, first=1, priorityClassName="urgent")
+    eventually(lambda: "preemption" in cluster.why_pending("red-1", "red"))
+    assert "deletionTimestamp" not in cluster.api.get("pods", "blue-0", "blue")["metadata"]
+
+    cluster.api.delete("pods", "red-1", "red")
+    submit(cluster, "blue", 1, first=1, priorityClassName="urgent")
+    eventually(
+        lambda: cluster.api.get("pods", "blue-0", "blue")["metadata"].get("deletionTimestamp")
+    )
+    cluster.api.delete("pods", "blue-0", "blue")
+    eventually(lambda: cluster.node_of("blue-1", "blue") == "b")
+
+
+def test_a_share_that_only_fairpack_counts_does_not_start_a_preemption(cluster, eventually):
+    """https://github.com/kubernetes/kubernetes/issues/139270"""
+    cluster.create(share_node("a", 1), share_pod("low", 1000))
+    replica = cluster.start()
+    eventually(lambda: cluster.node_of("low"))
+    [urgent] = cluster.create(share_pod("high", 1000, priorityClassName="urgent"))
+    eventually(lambda: "no eligible node has room" in cluster.why_pending("high"))
+    assert "deletionTimestamp" not in cluster.api.get("pods", "low")["metadata"]
+    for nobody in (None, []):
+        victims = {"a": {"Pods": nobody, "NumPDBViolations": 0}}
+        reply = replica.call("preempt", {"Pod": urgent, "NodeNameToMetaVictims": victims})
+        assert reply == {"NodeNameToMetaVictims": victims}
+
+
+def test_gates_open_in_order_of_usage_and_all_at_once_when_switched_off(
+    cluster, tenant, eventually
+):
+    def gated():
+        pods = cluster.api.list("pods")
+        return {pod["metadata"]["name"] for pod in pods if pod["spec"].get("schedulingGates")}
+
+    tenant("red", totalCap=3)
+    cluster.create(nvidia_node("a", 6))
+    submit(cluster, "red", 2, nodeName="a")
+    submit(cluster, "red", 3, first=2, **GATED)
+    submit(cluster, "red", 1, first=5, priorityClassName="urgent", **GATED)
+    submit(cluster, "blue", 5, **GATED)
+    replica = cluster.serve(quotas={"gates": True})
+    cluster.start_scheduler(scheduler_config.own_profile(replica.url))
+    eventually(lambda: running(cluster) == {"red": 3, "blue": 3})
+    assert cluster.node_of("red-5", "red")
+    # One pod that is within its cap waits in the open, for an autoscaler to see.
+    eventually(lambda: gated() == {"red-2", "red-3", "red-4", "blue-4"})
+    replica.process.stop()
+    cluster.serve()
+    eventually(lambda: not gated())
+
+
+@pytest.mark.parametrize("reclaim", ["dry-run", "evict"])
+def test_reclaim_returns_a_guarantee(cluster, tenant, eventually, reclaim):
+    def terminating():
+        pods = cluster.api.list("pods", "red")
+        return [pod["metadata"]["name"] for pod in pods if "deletionTimestamp" in pod["metadata"]]
+
+    tenant("blue", guarantees={"T4": 1})
+    cluster.create(nvidia_node("a", 4))
+    submit(cluster, "red", 4, nodeName="a")
+    submit(cluster, "red", 1, first=4)
+    submit(cluster, "blue", 1)
+    replica = cluster.start(
+        quotas={"reclaim": reclaim, "reclaim_min_age_seconds": 0, "turn_seconds": 2}
+    )
+    if reclaim == "dry-run":
+        eventually(lambda: "WouldReclaim" in {e["reason"] for e in cluster.api.list("events")})
+        assert not terminating()
+        return
+    [victim] = eventually(terminating)
+    cluster.api.delete("pods", victim, "red")
+    eventually(lambda: running(cluster) == {"red": 3, "blue": 1})
+    assert report(replica)["activity"]["evictions"] == 1
+
+
+def test_a_missed_deadline_is_counted_and_leaves_each_tenant_its_slice(cluster, eventually):
+    cluster.create(nvidia_node("a", 8))
+    submit(cluster, "red", 1)
+    submit(cluster, "blue", 1)
+    replica = cluster.serve(quotas={"solve_deadline_seconds": 0.001})
+    eventually(lambda: report(replica)["activity"]["failed_solves"])
+    assert figures(replica, "red")["quota"] == 4
+
+
+def test_tenants_that_claim_one_namespace_or_an_unknown_type_are_told(cluster, tenant, eventually):
+    def faults(name):
+        conditions = cluster.api.get(TENANTS, name).get("status", {}).get("conditions", [])
+        return {each["type"]: each["message"] for each in conditions if each["status"] == "True"}
+
+    tenant("first", namespaces=["red"])
+    tenant("second", namespaces=["red", "blue"], caps={"T5": 1})
+    cluster.serve()
+    conflict = {
+        "NamespaceConflict": "namespace red is claimed by first and second, "
+        "and counts against first, the oldest"
+    }
+    eventually(lambda: faults("first") == conflict)
+    unknown = {"UnknownGPUType": "no node has GPUs of type T5"}
+    eventually(lambda: faults("second") == conflict | unknown)
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"weight": -1}, "spec.weight"),
+        ({"weight": "NaN"}, "spec.weight"),
+        ({"namespaces": []}, "spec.namespaces"),
+        ({"namespaces": ["Not a name"]}, "spec.namespaces"),
+        ({"caps": {"T4": -1}}, "spec.caps.T4"),
+        ({"mode": "sometimes"}, "spec.mode"),
+        ({"caps": {"T4": 1}, "guarantees": {"T4": 2.5}}, "above the cap"),
+        ({"totalCap": 0.5, "guarantees": {"T4": 2}}, "above totalCap"),
+    ],
+)
+def test_the_schema_rejects_invalid_values(tenant, spec, field):
+    with pytest.raises(ApiError, match=field):
+        tenant("red", **spec)
