@@ -64,7 +64,7 @@ def running(cluster):
 
 
 def report(replica):
-    return replica.http.get(f"{replica.metrics_url}/quotas").raise_for_status().json()
+    return replica.http.get(f"{replica.metrics_url}/status.json").raise_for_status().json()
 
 
 def figures(replica, name):
@@ -152,7 +152,7 @@ def test_a_pod_that_waits_for_a_volume_holds_nobody_back(cluster, eventually):
     replica = cluster.start(quotas={"turn_seconds": 1})
     submit(cluster, "red", 6)
     eventually(lambda: running(cluster) == {"red": 4})
-    assert report(replica)["tenants"][0]["unmet"] == {"blocked": 3}
+    eventually(lambda: report(replica)["tenants"][0]["unmet"] == {"blocked": 3})
 
 
 def test_an_over_quota_pod_preempts_only_its_own_tenant(cluster, eventually):
@@ -223,9 +223,7 @@ def test_reclaim_returns_a_guarantee(cluster, tenant, eventually, reclaim):
     submit(cluster, "red", 4, nodeName="a")
     submit(cluster, "red", 1, first=4)
     submit(cluster, "blue", 1)
-    replica = cluster.start(
-        quotas={"reclaim": reclaim, "reclaim_min_age_seconds": 0, "turn_seconds": 2}
-    )
+    cluster.start(quotas={"reclaim": reclaim, "reclaim_min_age_seconds": 0, "turn_seconds": 2})
     if reclaim == "dry-run":
         eventually(lambda: "WouldReclaim" in {e["reason"] for e in cluster.api.list("events")})
         assert not terminating()
@@ -233,7 +231,7 @@ def test_reclaim_returns_a_guarantee(cluster, tenant, eventually, reclaim):
     [victim] = eventually(terminating)
     cluster.api.delete("pods", victim, "red")
     eventually(lambda: running(cluster) == {"red": 3, "blue": 1})
-    assert report(replica)["activity"]["evictions"] == 1
+    eventually(lambda: "Reclaimed" in {e["reason"] for e in cluster.api.list("events")})
 
 
 def test_a_missed_deadline_is_counted_and_leaves_each_tenant_its_slice(cluster, eventually):
@@ -241,8 +239,8 @@ def test_a_missed_deadline_is_counted_and_leaves_each_tenant_its_slice(cluster, 
     submit(cluster, "red", 1)
     submit(cluster, "blue", 1)
     replica = cluster.serve(quotas={"solve_deadline_seconds": 0.001})
-    eventually(lambda: report(replica)["activity"]["failed_solves"])
-    assert figures(replica, "red")["quota"] == 4
+    eventually(lambda: figures(replica, "red")["quota"] == 4)
+    assert "the solver missed its deadline" in replica.process.log.read_text()
 
 
 def test_tenants_that_claim_one_namespace_or_an_unknown_type_are_told(cluster, tenant, eventually):

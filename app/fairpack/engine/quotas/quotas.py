@@ -12,7 +12,7 @@ from fairpack.engine.quotas.planning import Draft, Planner
 from fairpack.engine.quotas.supply import Supply
 from fairpack.engine.quotas.turns import Turns
 from fairpack.fairness.catalog import Catalog
-from fairpack.fairness.problem import Solution
+from fairpack.fairness.problem import Preferences, Problem, Solution
 from fairpack.fairness.settings import GATE, QuotaSettings
 from fairpack.fairness.tenants import Tenant
 from fairpack.model.gpu_types import GpuTypes
@@ -59,6 +59,12 @@ class Quotas:
     def adopt(self, draft: Draft, solution: Solution) -> None:
         self.turns.planned = self.planner.apply(draft, solution)
         self.turns.forget_fronts()
+
+    def solve_with(self, solve: Callable[[Problem, Preferences], Solution]) -> None:
+        """For a driver that can afford to wait for the solver."""
+        draft = self.planner.begin()
+        problem = self.planner.problem(draft)
+        self.adopt(draft, solve(problem, self.planner.preferences(draft, problem)))
 
     def tick(self) -> None:
         """Whatever depends on time. Call it about twice a second."""

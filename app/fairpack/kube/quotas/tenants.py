@@ -128,6 +128,13 @@ class Tenants:
         ]
 
 
+async def list_tenants(api: Api) -> list[Tenant]:
+    """None without the CRD."""
+    if await api.find(_GROUP) is None:
+        return []
+    return [read_tenant(obj) async for page in api.pages(_TENANTS) for obj in page["items"]]
+
+
 def read_tenant(obj: Object) -> Tenant:
     """The schema has checked the values."""
     metadata, spec = obj["metadata"], obj["spec"]
