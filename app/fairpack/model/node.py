@@ -25,6 +25,11 @@ class Sharing(StrEnum):
     DYNAMIC_MIG = "dynamic-mig"
     """One card, cut into MIG instances on demand."""
 
+    @property
+    def is_fractional(self) -> bool:
+        """Whether a pod may take any part of a card."""
+        return self in (Sharing.MILLI, Sharing.SLICED)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Kind:

@@ -87,7 +87,10 @@ class Fragmentation:
         """In thousandths of a GPU, for nodes with these device states and this much free CPU."""
         step = self._cpu_step(cpu_milli)
         across = np.ones(states.shape[1])  # A product sums short rows faster than `sum`.
-        milli: Floats = self._unusable_milli[step[:, None], states] @ across
+        milli: Floats = (
+            self._unusable_milli.take(step[:, None] * self._unusable_milli.shape[1] + states)
+            @ across
+        )
         for count, weight_by_step, serves, usable_milli in self._wide:
             fits = serves[states] @ across >= count
             milli -= weight_by_step[step] * fits * (usable_milli[states] @ across)

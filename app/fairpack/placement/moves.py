@@ -58,7 +58,7 @@ class MoveFinder:
             & (fleet.cpu_milli[rows] >= request.cpu_milli)
             & (fleet.memory_mib[rows] >= request.memory_mib)
         ]
-        before = fleet.state[rows]
+        before = fleet.state.take(rows, axis=0)
         if not request.claims:
             return Moves(rows, np.zeros_like(rows), before, before)
         fits, taken = self._first_claim_on_each_device(rows)
@@ -77,15 +77,19 @@ class MoveFinder:
 
     def _first_claim_on_each_device(self, rows: Ints) -> tuple[Bools, Ints]:
         """Whether each device can serve the claim, and if so the state in which it is left."""
-        kinds, rooms = self._fleet.kind[rows], self._fleet.room[rows]
-        enough = rooms >= self._requires[kinds]
-        fits = enough[..., 0] & enough[..., 1] & enough[..., 2]
-        rooms -= self._takes[kinds]
+        # Here and below, `take` is several times as fast as indexing.
+        all_kinds = self._fleet.kind.take(rows, axis=0)
+        rooms = self._fleet.room.take(rows, axis=0).reshape(-1, 3)
+        enough = rooms >= self._requires.take(all_kinds.ravel(), axis=0)
+        (devices,) = (enough[:, 0] & enough[:, 1] & enough[:, 2]).nonzero()
+        kinds = all_kinds.take(devices)
+        left = rooms.take(devices, axis=0) - self._takes.take(kinds, axis=0)
         for number, mask_after in self._mig_tables.items():
             cards = kinds == number
-            rooms[cards, 0] = mask_after[rooms[cards, 0]]
-            fits[cards] &= rooms[cards, 0] >= 0
-        return fits, self._fleet.states.encode(kinds, rooms)
+            left[cards, 0] = mask_after[left[cards, 0]]
+        taken = np.zeros(all_kinds.shape, np.intp)
+        taken.put(devices, self._fleet.states.encode(kinds, left) * (left[:, 0] >= 0))
+        return taken > 0, taken
 
     def _tightest_cards(self, rows: Ints, before: Ints, fits: Bools, taken: Ints) -> Moves:
         wanted = (self._devices[self._fleet.kind[rows]] * fits).max(axis=1, initial=1)
@@ -117,10 +121,10 @@ class MoveFinder:
         rows = rows[found[example_of]]
         return Moves(rows, np.zeros_like(rows), fleet.state[rows], after)
 
-    @property
-    def names_the_card(self) -> bool:
-        """Whether a move's column is a choice that the card chooser should follow."""
-        return self._is_simple and self._request.claims[0].count == 1
+
+def names_the_card(request: Request) -> bool:
+    """Whether the column of a move is the one card that the request would take."""
+    return _is_simple(request) and request.claims[0].count == 1
 
 
 def _is_simple(request: Request) -> bool:
@@ -138,10 +142,13 @@ def _is_simple(request: Request) -> bool:
 
 def _each_card(rows: Ints, before: Ints, fits: Bools, taken: Ints) -> Moves:
     # A card that is just like its neighbour could only tie with it, and would lose the tie.
-    outcome = np.where(fits, before * LEVELS + taken, -1)
-    fits[:, 1:] &= outcome[:, 1:] != outcome[:, :-1]
-    places, columns = fits.nonzero()
-    before = before[places]
+    width, outcome = before.shape[1], (before * LEVELS + taken).ravel()
+    is_new = np.ones(before.shape, bool)
+    is_new.ravel()[1:] = outcome[1:] != outcome[:-1]
+    is_new[:, 0] = True
+    (devices,) = (fits & is_new).ravel().nonzero()
+    places, columns = np.divmod(devices, width)
+    before = before.take(places, axis=0)
     after = before.copy()
-    after[np.arange(len(places)), columns] = taken[places, columns]
+    after.put(np.arange(0, after.size, width) + columns, taken.take(devices))
     return Moves(rows[places], columns, before, after)

@@ -11,7 +11,7 @@ from fairpack.placement.arrays import Bools, Floats, Ints
 from fairpack.placement.cards import CardChooser
 from fairpack.placement.fleet import Fleet
 from fairpack.placement.mix import Mix, Workload
-from fairpack.placement.moves import MoveFinder
+from fairpack.placement.moves import MoveFinder, names_the_card
 from fairpack.placement.policy import Policy
 
 CACHE_BYTES = 128 << 20
@@ -62,7 +62,7 @@ class Scoreboard:
             move = tied[0]
         row, column = divmod(int(move), sheet.costs.shape[2])
         node = self._fleet.nodes[row]
-        card = node.devices[column].id if sheet.finder.names_the_card else None
+        card = node.devices[column].id if names_the_card(request) else None
         grants = self._chooser.choose(node, self._fleet.rooms(row), request, card)
         return None if grants is None else Allocation(node.name, request, grants)
 
@@ -116,4 +116,5 @@ class Scoreboard:
             self._sheets.clear()
             self._chooser.spot_table.cache_clear()
         elif self._policy.reprice():
-            self._sheets.clear()
+            for sheet in self._sheets.values():
+                sheet.version = 0

@@ -44,7 +44,7 @@ class States:
 
     def encode(self, kinds: Ints, rooms: Ints) -> Ints:
         """`rooms` has one more axis than `kinds`: the three fields of a `Room`."""
-        levels = rooms * WHOLE // self._scales[kinds]
+        levels = rooms * WHOLE // self._scales.take(kinds, axis=0)
         level = np.minimum(np.minimum(levels[..., 0], levels[..., 1]), levels[..., 2])
         states: Ints = kinds * LEVELS + level
         return states
@@ -77,8 +77,7 @@ class States:
 
 def _scale(kind: Kind) -> tuple[int, int, int]:
     """What `WHOLE` levels stand for in each field. Any free slot lets the other two decide."""
-    is_shared = kind.sharing in (Sharing.MILLI, Sharing.SLICED)
-    amount = room.capacity(kind).amount if is_shared else WHOLE
+    amount = room.capacity(kind).amount if kind.sharing.is_fractional else WHOLE
     return max(amount, 1), max(kind.cores, 1), 1
 
 

@@ -30,7 +30,7 @@ def percent(nodes: Sequence[Node], mix: Sequence[Job]) -> float | None:
 
 
 def _fewest_cards(shares: Counter[int]) -> float:
-    """The arc-flow LP of bin packing (Valério de Carvalho, 1999): a card is a path of fills."""
+    """The arc-flow LP of bin packing: a card is a path of fills."""
     if len(shares) > MAX_SIZES:  # Rounding down keeps the result a bound.
         step = COARSE_STEP_MILLI
         shares = Counter(max(milli - milli % step, 1) for milli in shares.elements())

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 
-from fairpack.placement.policies import baselines, fgd, fgd_buddy, models
+from fairpack.placement.policies import baselines, fgd, fgd_buddy, fgd_priced, models
 from fairpack.placement.policy import Policy
 
-DEFAULT_POLICY = "fgd"
+DEFAULT_POLICY = "fgd-priced"
 
-POLICIES: Mapping[str, type[Policy]] = {"fgd": fgd.Fgd, "fgd-buddy": fgd_buddy.FgdBuddy}
+POLICIES: Mapping[str, type[Policy]] = {
+    "fgd-priced": fgd_priced.FgdPriced,
+    "fgd": fgd.Fgd,
+    "fgd-buddy": fgd_buddy.FgdBuddy,
+}
 """Those that the service runs."""
 
 BASELINES: Mapping[str, type[Policy]] = {

@@ -1,0 +1,79 @@
+"""FGD's descent on a sharper measure: what a node's free room is worth to the pods to come."""
+
+import numpy as np
+
+from fairpack.model.mig import MigProfile
+from fairpack.model.node import Kind
+from fairpack.model.request import Request
+from fairpack.placement.arrays import Floats
+from fairpack.placement.mix import Workload
+from fairpack.placement.moves import Moves, names_the_card
+from fairpack.placement.policy import Policy
+from fairpack.placement.prices import classes, demand
+from fairpack.placement.prices.leftovers import Leftovers
+from fairpack.placement.prices.scarcity import Scarcity
+from fairpack.placement.prices.stranding import Stranding
+from fairpack.placement.states import LEVELS, MASKS
+
+STRANDED = 0.8
+"""The part of its worth that a stranded GPU loses: a pod with a small appetite may yet come."""
+FULLER_NODE = 0.00125
+"""Per free GPU: near-ties go to the fuller node, which keeps the others whole."""
+REPRICE_AFTER = 0.05
+MIN_CHANGES = 8
+"""Scarcity is worked out again after this many changes per free GPU, and no fewer than these."""
+
+
+class FgdPriced(Policy):
+    """A move costs the worth that it takes: usable GPU - stranded GPU + the price of scarcity."""
+
+    def learn(self, workload: Workload) -> None:
+        demands = demand.demands(workload, self.fleet)
+        self._leftovers = Leftovers(self.fleet, demands)
+        self._stranding = Stranding(demands)
+        grouped = classes.classify(demands, self.fleet.states)
+        self._scarcity = Scarcity(self.fleet, grouped, self._leftovers.usable_gpus)
+        self._across = np.ones(self.fleet.state.shape[1])
+        self._tabulate()
+        self._plan_repricing()
+
+    def reprice(self) -> bool:
+        if self.fleet.version < self._reprice_at:
+            return False
+        self._plan_repricing()
+        if have_moved := self._scarcity.reprice():
+            self._tabulate()
+        return have_moved
+
+    def costs(self, request: Request, moves: Moves) -> tuple[Floats, ...]:
+        count = len(moves.rows)
+        cpu_milli, memory_mib = self.fleet.cpu_milli[moves.rows], self.fleet.memory_mib[moves.rows]
+        # Each node before its move, and then each after.
+        host = (
+            np.concatenate([cpu_milli, cpu_milli - request.cpu_milli]),
+            np.concatenate([memory_mib, memory_mib - request.memory_mib]),
+        )
+        sums = self._across @ self._tables.take(np.concatenate([moves.before, moves.after]), axis=0)
+        usable_gpus = sums[:, 0]
+        worth = sums[:, 1] - STRANDED * self._stranding.of(usable_gpus, *host)
+        worth += self._scarcity.node_worth(sums[:, 2:].T, *host)
+        return (worth[:count] - worth[count:] + FULLER_NODE * usable_gpus[:count],)
+
+    def adjust(self, request: Request, costs: Floats) -> Floats:
+        if not names_the_card(request) or not request.claims[0].share:
+            return costs
+        return costs + self._leftovers.glut_cost(request).take(self.fleet.state)
+
+    def instance_cost(self, kind: Kind, profile: MigProfile, start: int) -> Floats:
+        supply = self._scarcity.mean_supply()[self.fleet.states.number(kind) * LEVELS :]
+        cost: Floats = (supply[MASKS] - supply[MASKS & ~profile.at(start).mask]).round(9)
+        return cost
+
+    def _tabulate(self) -> None:
+        usable_gpus, scarcity = self._leftovers.usable_gpus, self._scarcity
+        worth = usable_gpus + scarcity.device_worth()
+        self._tables = np.column_stack([usable_gpus, worth, scarcity.wide_supply])
+
+    def _plan_repricing(self) -> None:
+        free_gpus = self._leftovers.usable_gpus[self.fleet.state].sum()
+        self._reprice_at = self.fleet.version + max(MIN_CHANGES, REPRICE_AFTER * free_gpus)

@@ -1,0 +1,90 @@
+"""What the free part of a shared card is worth.
+
+A leftover is worth as much of it as the workload's shares can fill, and less the more cards have
+one like it: with N of them, `exp(-rate * N)` times that. Descending this keeps scarce leftovers for
+the pods that fill them, as in primal-dual online bin packing.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairpack.model.node import WHOLE
+from fairpack.model.request import Request
+from fairpack.placement.arrays import Floats, Ints
+from fairpack.placement.fleet import Fleet
+from fairpack.placement.prices import demand
+from fairpack.placement.prices.demand import Demand
+from fairpack.placement.states import LEVELS
+
+RARE = 0.005
+"""A leftover that fewer of the pods fit is not worth keeping."""
+GLUT = 2.0
+"""The rate is this over the root of the free GPUs: with few left, few leftovers will be filled."""
+BAND_MILLI = 10
+"""Leftovers that can be filled to within this much are counted together."""
+NODES_PER_RECOUNT = 256
+"""Leftovers are counted again after one change for each so many nodes, to keep the cost flat."""
+
+_BANDS = WHOLE // BAND_MILLI + 1
+
+
+class Leftovers:
+    def __init__(self, fleet: Fleet, demands: Sequence[Demand]) -> None:
+        self._fleet = fleet
+        states = fleet.states
+        usable_milli = states.free_milli.reshape(-1, LEVELS).copy()
+        band = np.zeros(usable_milli.shape, np.intp)
+        for number, kind in enumerate(states.kinds):
+            if kind.sharing.is_fractional:
+                levels = [each.levels[number] for each in demands]
+                pods = np.bincount(
+                    np.array(levels, np.intp), [each.pods for each in demands], LEVELS
+                )
+                fillable = _fillable(pods)[:WHOLE]
+                usable_milli[number, :WHOLE] = fillable
+                band[number, :WHOLE] = -(-fillable // BAND_MILLI)
+        self.usable_gpus: Floats = usable_milli.ravel() / WHOLE
+        """By state, before any glut."""
+        self._band = band.ravel()
+        self._leftover_gpus = (self.usable_gpus * (self._band > 0)).astype(np.float32)
+        self._counted_at = -np.inf
+        self._left_by = functools.lru_cache(maxsize=256)(self._leftovers_after)
+
+    def glut_cost(self, request: Request) -> Floats:
+        """By state: the worth lost to gluts if the request's one share takes such a card."""
+        self._count()
+        gpus, band = self._left_by(request)
+        cost: Floats = gpus * self._discount_of_one_more.take(band) - self._lost_already
+        return cost
+
+    def _count(self) -> None:
+        fleet = self._fleet
+        if fleet.version - self._counted_at <= len(fleet.rows) // NODES_PER_RECOUNT:
+            return
+        self._counted_at = fleet.version
+        by_state = np.bincount(fleet.state.ravel(), minlength=len(self._band))
+        cards = np.bincount(self._band, by_state, _BANDS).astype(np.float32)
+        rate = min(GLUT / max(float(by_state @ self.usable_gpus), 1) ** 0.5, 1)
+        self._discount_of_one_more = 1 - np.exp(-rate * (cards + 0.5))
+        discount_of_the_last = 1 - np.exp(-rate * (cards - 0.5))
+        self._lost_already = self._leftover_gpus * discount_of_the_last.take(self._band)
+
+    def _leftovers_after(self, request: Request) -> tuple[Floats, Ints]:
+        _, levels = demand.sizes(request, self._fleet.states)
+        after = (np.arange(len(self._band)) - levels.repeat(LEVELS)).clip(0)
+        return self._leftover_gpus[after], self._band[after]
+
+
+def _fillable(pods: Floats | Ints) -> Ints:
+    """By level: the largest sum of shares that fits it. `pods` counts the shares by level."""
+    pods = pods[1:]
+    is_common = (pods > 0) & (pods.cumsum() >= RARE * pods.sum())
+    is_sum = np.zeros(LEVELS, bool)
+    is_sum[0] = True
+    for share in (np.flatnonzero(is_common) + 1).tolist():
+        while share < LEVELS:  # Doubling reaches every multiple.
+            is_sum[share:] |= is_sum[:-share].copy()
+            share *= 2
+    return np.maximum.accumulate(is_sum * np.arange(LEVELS))

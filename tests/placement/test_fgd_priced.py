@@ -1,0 +1,54 @@
+import pytest
+
+from fairpack.model.allocation import Allocation, Grant
+from fairpack.simulator import experiments, generate, replay
+from tests.builders import claim, counted_node, mig_node, pod, request, shared_node, sliced_node
+from tests.builders import engine as build_engine
+
+EACH_STACK = pytest.mark.parametrize("node", [counted_node, shared_node, sliced_node, mig_node])
+
+
+def engine(*nodes, mix=None):
+    return build_engine(*nodes, policy="fgd-priced", known_mix=mix)
+
+
+@pytest.mark.parametrize("node", [counted_node, shared_node, sliced_node])
+def test_a_flexible_pod_leaves_a_scarce_type_to_the_pods_that_need_it(node):
+    mix = [request(claim()), request(claim(), gpu_types=["L4"])]
+    cluster = engine(node("scarce", gpu_type="L4"), node("plenty"), mix=mix)
+    assert cluster.place(pod(claim())).node == "plenty"
+
+
+@EACH_STACK
+def test_a_small_pod_leaves_the_only_node_with_enough_cpu_to_the_big_pods(node):
+    mix = [request(claim())] * 8 + [request(claim(8), cpu_milli=100_000)]
+    cluster = engine(node("rare", cpu_milli=128_000), node("usual"), mix=mix)
+    assert cluster.place(pod(claim())).node == "usual"
+
+
+@EACH_STACK
+def test_a_pod_goes_where_its_cpu_strands_no_gpu(node):
+    mix = [request(claim(), cpu_milli=8000)]
+    cluster = engine(node("tight", cpu_milli=64_000), node("rich", cpu_milli=128_000), mix=mix)
+    assert cluster.place(pod(claim(), cpu_milli=40_000)).node == "rich"
+
+
+def test_a_share_takes_the_card_that_leaves_nothing_unfillable():
+    cluster = engine(shared_node("a", gpus=2), mix=[request(claim(milli=n)) for n in (300, 400)])
+    for card, milli in (("0", 500), ("1", 300)):
+        cluster.observe_pod(pod(claim(milli=milli), node="a", grants=(Grant(card, milli),)))
+    assert cluster.place(pod(claim(milli=300))).grants[0].device == "1"
+
+
+@pytest.mark.parametrize("mix", [[], [request()], [request(claim(resource="other"))]])
+@EACH_STACK
+def test_a_pod_that_fits_is_placed_even_if_the_mix_knows_nothing_like_it(node, mix):
+    assert isinstance(engine(node("a"), mix=mix).place(pod(claim(2))), Allocation)
+
+
+@pytest.mark.parametrize("shape", [0, 2])
+def test_it_packs_a_generated_cluster_better_than_fgd(shape):
+    nodes = generate.cluster(shape, gpus=800)
+    filled = experiments.fill(nodes, generate.workload(nodes, shape), 1.02, seed=0)
+    priced, fgd = (replay.run(filled, name).allocated_at_100 for name in ("fgd-priced", "fgd"))
+    assert priced > fgd + 0.8
