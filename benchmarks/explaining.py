@@ -10,6 +10,7 @@ import orjson
 from benchmarks import trace_objects
 from fairpack.engine import Engine, explanation, status
 from fairpack.engine.explanation.values import Circumstances
+from fairpack.kube.quotas import snapshot
 from fairpack.model.allocation import Allocation
 from fairpack.model.pod import Pod
 from tests import browser
@@ -24,6 +25,7 @@ def full_cluster():
         engine.observe_pod(pod)
         if isinstance(held := engine.place(pod), Allocation):
             engine.observe_pod(replace(pod, node=held.node, grants=held.grants))
+    snapshot.solve(engine.quotas)
     return engine
 
 

@@ -1,12 +1,14 @@
 """`explain`, `status` and `simulate --from-cluster`, with read access and nothing installed."""
 
 import json
+import socket
 import sys
 
 import pytest
 import yaml
 
 from fairpack import cli
+from fairpack.web import scheduler_config
 from tests.manifests import GPU, gpu_pod, hami_card, hami_node, nvidia_node, pod
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -102,6 +104,18 @@ def test_a_pod_that_kube_scheduler_cannot_place(run, api, control_plane, eventua
         assert [each["blocker"] for each in run("explain", name, "--json")["causes"]] == [blocker]
 
 
+def test_a_pod_whose_extender_has_stopped(run, api, control_plane, eventually):
+    api.create(gpu_pod("orphan"))
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unlistening.getsockname()[1]}"
+        with control_plane.start_scheduler(scheduler_config.own_profile(url)):
+            eventually(lambda: api.get("pods", "orphan")["status"].get("conditions"))
+    text = run("explain", "orphan")
+    assert text.startswith("default/orphan is waiting: scheduler\n")
+    assert "connection refused" in text
+
+
 def test_a_pod_with_a_node_that_does_not_run(run, api):
     waiting = {"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
     api.patch("pods/status", "on-a", {"status": {"containerStatuses": [waiting]}})
@@ -177,6 +191,7 @@ def test_status_in_json_and_in_tables(run, api):
     text = " ".join(run("status").split())
     assert "GPUs on 3 nodes, with 1 pod waiting" in text
     assert "A10 1 0 1 0 T4 16 3 0 13" in text
+    assert "default T4 11 3 0 8" in text
     assert "Out of service, wholly or in part: c (" in text
 
 

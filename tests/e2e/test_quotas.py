@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -276,3 +278,18 @@ def test_tenants_that_claim_one_namespace_or_an_unknown_type_are_told(cluster, t
 def test_the_schema_rejects_invalid_values(tenant, spec, field):
     with pytest.raises(ApiError, match=field):
         tenant("red", **spec)
+
+
+def test_explain_gives_the_figures_behind_a_refusal(cluster, tenant, eventually):
+    tenant("red", caps={"T4": 1})
+    cluster.create(nvidia_node("a"))
+    cluster.start()
+    submit(cluster, "red", 2)
+    eventually(lambda: "quota" in cluster.why_pending("red-1", "red"))
+    kubeconfig = f"--kubeconfig={cluster.control_plane.kubeconfig}"
+    command = [sys.executable, "-m", "fairpack", "explain", "red/red-1", "--json", kubeconfig]
+    (cause,) = json.loads(subprocess.check_output(command))["causes"]
+    assert cause == {
+        "blocker": "quota",
+        "text": "Tenant red holds 1 GPU under its caps.T4 of 1, and the pod needs 1 more.",
+    }

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from fairpack.engine.explanation import explain
 from fairpack.engine.explanation.inspection import Inspection
 from fairpack.engine.explanation.values import Circumstances, NodeGroup
+from fairpack.fairness.tenants import Tenant
+from fairpack.kube.quotas import snapshot
 from fairpack.model.allocation import Allocation, Grant
 from fairpack.model.constraints import NODE_NAME, Constraints, Requirement
 from fairpack.model.mig import MigInstance
@@ -222,6 +224,12 @@ def test_an_invalid_request_is_quoted():
     [
         ({"gates": ("example.com/hold",)}, "", ["gate"]),
         ({"scheduler": "fiarpack"}, "", ["scheduler"]),
+        ({"gates": ("fairpack.io/quota",)}, "", ["quota"]),
+        ({"was_refused": True}, "fairpack: quota: tenant a has had more", ["quota"]),
+        ({"speed_profile": "unknown"}, "fairpack: no", ["invalid_request"]),
+        ({"was_refused": True}, "1 fairpack: no room, 1 volume node affinity", ["volume"]),
+        ({"was_refused": True}, "1 fairpack: no room, 1 Too many pods", ["other"]),
+        ({}, "1 Insufficient nvidia.com/gpu.", ["other"]),
         ({"created": 99}, "", []),
         ({"terminating": True}, "", ["other"]),
         ({}, 'persistentvolumeclaim "data" not found', ["volume"]),
@@ -235,6 +243,36 @@ def test_obstacles_outside_fairpack(fields, says, expected):
     result = ask(cluster([sliced_node("a")]), claim(mib=1000), facts=facts, **fields)
     assert blockers(result) == expected
     assert result.state == ("waiting" if expected else "fits")
+
+
+@pytest.mark.parametrize(
+    ("limit", "field"), [({"caps": {"t4": 3}}, "caps.t4"), ({"total_cap": 3}, "totalCap")]
+)
+def test_a_cap_with_and_without_room(limit, field):
+    built = cluster([counted_node("a")], pod(claim(2), node="a"))
+    built.quotas.set_tenants([Tenant(name="team", namespaces=("default",), **limit)])
+    result = ask(built, claim(2))
+    assert [cause.text for cause in result.causes] == [
+        f"Tenant team holds 2 GPUs under its {field} of 3, and the pod needs 2 more."
+    ]
+    assert changes(result) == [
+        (f"raise {field} of GPUTenant team to 4, or let the tenant give up 1 GPU", None)
+    ]
+    assert blockers(ask(built, claim(7))) == ["quota", "full"]
+    assert ask(built, claim(1)).state == "fits"
+
+
+@pytest.mark.parametrize("rival_was_refused", [True, False])
+def test_room_kept_for_another_tenant_unless_its_pod_is_stuck(rival_was_refused):
+    rival = pod(claim(2), uid="next", namespace="blue", was_refused=rival_was_refused)
+    built = cluster([counted_node("a")], pod(claim(6), node="a", namespace="red"), rival)
+    snapshot.solve(built.quotas)
+    result = ask(built, claim(2), namespace="red")
+    kept = (
+        "The room is kept for blue/next, whose tenant has had less of its share. Of T4 GPUs, "
+        "red holds 6 against a quota of 6, and blue holds 0 against a quota of 2."
+    )
+    assert [cause.text for cause in result.causes] == [kept] * rival_was_refused
 
 
 def test_a_gate_does_not_hide_what_comes_after_it():

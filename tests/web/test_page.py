@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from fairpack.kube.quotas import snapshot
 from fairpack.model.allocation import Grant
 from fairpack.model.mig import MigInstance
 from tests import browser
@@ -35,6 +36,17 @@ def test_every_kind_of_card_is_drawn_and_names_stay_text():
     assert "left: 25%; width: 25%" in page
     assert ">&lt;img src=x&gt;</small>" in page
     assert '<img src="x">' not in page
+
+
+def test_use_is_drawn_against_quota():
+    built = engine(counted_node("a"))
+    built.observe_pod(pod(claim(6), node="a", namespace="red"))
+    built.observe_pod(pod(claim(8), namespace="blue"))
+    snapshot.solve(built.quotas)
+    page = browser.show(built)
+    assert ">6 / 4</small>" in page
+    assert 'class="borrowed" style="width: 25' in page
+    assert "waits for 8 GPUs" in page
 
 
 def test_a_large_cluster_is_drawn_whole_and_dense():

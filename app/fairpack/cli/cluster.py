@@ -14,7 +14,7 @@ Kubeconfig = Annotated[
 ]
 Context = Annotated[str | None, Option(help="The kubeconfig's context. Default: its current one.")]
 Config = Annotated[
-    Path | None, Option(help="The service's settings, for its policy, aliases and quota mode.")
+    Path | None, Option(help="The service's settings, for its policy, aliases and quotas.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 
@@ -31,11 +31,26 @@ class Cluster:
         self.api = Api(self.settings.kubeconfig, context)
 
     async def snapshot(self) -> "Engine":
-        """A fresh engine that knows the cluster as it is now."""
+        """A fresh engine that knows the nodes and pods as they are now."""
         from fairpack.engine import Engine
         from fairpack.kube import snapshot
 
-        engine = Engine(self.settings.policy, popularity=self.settings.popularity)
+        settings = self.settings
+        engine = Engine(
+            settings.policy,
+            popularity=settings.popularity,
+            quotas=settings.quotas,
+            gpu_aliases=settings.gpu_aliases,
+        )
         async with self.api:
             await snapshot.fill(engine, self.api, self.reader)
+        return engine
+
+    async def add_quotas(self, engine: "Engine") -> "Engine":
+        """Reads the tenants, and solves for the pods that the engine knows."""
+        from fairpack.kube.quotas import snapshot
+
+        async with self.api:
+            await snapshot.read(self.api, engine.quotas)
+        snapshot.solve(engine.quotas)
         return engine

@@ -10,8 +10,9 @@ from fairpack.cli import printing
 from fairpack.cli.cluster import Cluster, Config, Context, Json, Kubeconfig
 from fairpack.engine import Engine, explanation
 from fairpack.engine.explanation import words
-from fairpack.engine.explanation.values import Explanation, State
+from fairpack.engine.explanation.values import Circumstances, Explanation, State
 from fairpack.model.errors import InputError
+from fairpack.model.pod import Pod
 
 
 def explain(
@@ -33,7 +34,7 @@ def explain(
         raise InputError("give either a pod's name or -f and a manifest")
     cluster = Cluster(kubeconfig, context, config)
     if filename:
-        results = _dry_run(cluster, filename, namespace or cluster.api.namespace)
+        results = asyncio.run(_dry_run(cluster, filename, namespace or cluster.api.namespace))
     else:
         results = [asyncio.run(_live(cluster, pod or "", namespace))]
     if json:
@@ -42,13 +43,13 @@ def explain(
         printing.explanations(results, dry_run=bool(filename))
 
 
-def _dry_run(cluster: Cluster, file: BinaryIO, namespace: str) -> list[Explanation]:
+async def _dry_run(cluster: Cluster, file: BinaryIO, namespace: str) -> list[Explanation]:
     from fairpack.kube import templates
 
     pods = templates.read(file, cluster.reader, namespace)
-    engine, results = asyncio.run(cluster.snapshot()), []
+    engine, results = await cluster.snapshot(), []
     for pod, facts in pods:
-        results.append(explanation.explain(engine, pod, facts))
+        results.append(await _explain(cluster, engine, pod, facts))
         engine.forget_pod(pod.uid)
     return results
 
@@ -66,11 +67,17 @@ async def _live(cluster: Cluster, wanted: str, namespace: str | None) -> Explana
         raise InputError(f"there is no pod {prefix}/{name}{_suggestion(engine, name)}")
     facts = circumstances.read(obj)
     if pod := cluster.reader.pod(obj):
-        engine.observe_pod(pod)
-        return explanation.explain(engine, engine.pods[pod.uid], facts)
+        return await _explain(cluster, engine, pod, facts)
     ending = ": ".join(filter(None, (obj["status"]["phase"], facts.kubelet_says)))
     node = obj["spec"].get("nodeName")
     return Explanation(pod=f"{prefix}/{name}", state=State.FINISHED, node=node, notes=(ending,))
+
+
+async def _explain(cluster: Cluster, engine: Engine, pod: Pod, facts: Circumstances) -> Explanation:
+    engine.observe_pod(pod)
+    if not pod.node:
+        await cluster.add_quotas(engine)
+    return explanation.explain(engine, pod, facts, cluster.settings.scheduler_name)
 
 
 def _suggestion(engine: Engine, name: str) -> str:

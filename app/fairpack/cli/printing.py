@@ -69,6 +69,13 @@ def status(state: Status) -> None:
             _table("The largest pod that fits", ("Type", "Size", "cpu", "memory", "Node"), largest),
         ):
             console.print(each)
+    if tenants := [
+        (tenant.name, model, each.quota, each.held, each.borrowed, each.waiting)
+        for tenant in state.tenants or ()
+        for model, each in (tenant.types or {"": tenant.total}).items()
+    ]:
+        headers = ("Tenant", "Card", "Quota", "Held", "Borrowed", "Waiting")
+        console.print(_table("Tenants, in GPUs", headers, tenants))
     faults = [
         f"{node.name} ({fault})"
         for node in state.nodes
@@ -118,7 +125,9 @@ def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]])
 def _headline(result: Explanation, dry_run: bool) -> str:
     match result.state:
         case State.WAITING:
-            blocker = result.causes[0].blocker.replace("_", " ")
+            blocker = (
+                result.causes[0].blocker.replace("_", " ").replace("other", "outside Fairpack")
+            )
             return f"{'would wait' if dry_run else 'is waiting'}: {blocker}"
         case State.FITS:
             where = f" on {result.node}" if result.node else ""

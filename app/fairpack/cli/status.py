@@ -30,7 +30,7 @@ def status(
     cluster = Cluster(kubeconfig, context, config)
 
     async def present() -> Status:
-        return await take(await cluster.snapshot())
+        return await take(await cluster.add_quotas(await cluster.snapshot()))
 
     if web:
         from fairpack.web import status_page

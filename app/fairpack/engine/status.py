@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from fairpack.engine.engine import Engine
+from fairpack.engine.quotas.report import TenantReport
 from fairpack.engine.survey import Surveyor, TypeSurvey
 from fairpack.model.allocation import Allocation
 from fairpack.model.mig import MigInstance
@@ -62,12 +63,13 @@ class Status:
     waiting_pods: int
     types: dict[str, TypeSurvey]
     largest_pods: dict[str, LargestPod]
-    tenants: list[dict[str, float]]
+    tenants: list[TenantReport] | None
+    """None from a standby replica, which solves no quotas."""
     nodes: list[NodeStatus]
     """Those with GPUs, and those whose GPUs could not be read."""
 
 
-async def take(engine: Engine) -> Status:
+async def take(engine: Engine, *, has_quotas: bool = True) -> Status:
     """Gives way to the event loop's other work, so the parts may be milliseconds apart."""
     time, types = engine.clock(), await asyncio.to_thread(Surveyor(engine).survey)
     nodes, largest = [], dict[str, LargestPod]()
@@ -83,7 +85,8 @@ async def take(engine: Engine) -> Status:
         for gpu_type, pod in _largest_pods(node, nodes[-1], rooms):
             largest[gpu_type] = max(largest.get(gpu_type, pod), pod, key=_size)
     waiting = sum(not pod.node and bool(pod.request.claims) for pod in engine.pods.values())
-    return Status(time, waiting, types, largest, [], nodes)
+    tenants = engine.quotas.report().tenants if has_quotas else None
+    return Status(time, waiting, types, largest, tenants, nodes)
 
 
 def _node(node: Node, held: list[Allocation], rooms: dict[str, Room]) -> NodeStatus:

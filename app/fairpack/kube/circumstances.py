@@ -10,15 +10,14 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 def read(obj: Object) -> Circumstances:
     status = obj.get("status") or {}
-    refusals = (
-        condition.get("message", "")
-        for condition in status.get("conditions") or ()
-        if condition["type"] == "PodScheduled"
-        and condition["status"] != "True"
-        and condition.get("reason") != "SchedulingGated"
+    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+    scheduled = conditions.get("PodScheduled", {})
+    has_verdict = (
+        scheduled.get("status") == "False" and scheduled.get("reason") != "SchedulingGated"
     )
     return Circumstances(
-        scheduler_says="".join(refusals),
+        scheduler_says=scheduled.get("message", "") if has_verdict else "",
+        scheduler_failed=scheduled.get("reason") == "SchedulerError",
         kubelet_says=_kubelet_says(status),
         unchecked=tuple(_unchecked(obj["spec"])),
     )

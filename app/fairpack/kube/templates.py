@@ -1,5 +1,6 @@
 """The pods that a manifest would create: its own, or those of any pod template within it."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -34,7 +35,10 @@ def read(file: BinaryIO, reader: Reader, namespace: str) -> list[tuple[Pod, Circ
         raise InputError(f"{file.name}: is not a valid manifest: {values.cause(error)}") from None
     if not pods:
         raise InputError(f"{file.name}: holds no pod or pod template (no spec.containers)")
-    return [(replace(pod, uid=f"dry-run-{n}"), facts) for n, (pod, facts) in enumerate(pods)]
+    return [
+        (replace(pod, uid=f"dry-run-{n}", created=time.time()), facts)
+        for n, (pod, facts) in enumerate(pods)
+    ]
 
 
 def _objects(parsed: list[Any]) -> Iterator[Object]:

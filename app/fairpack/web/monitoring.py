@@ -35,7 +35,7 @@ def create_app(service: Service) -> FastAPI:
     async def present() -> status.Status:
         if not service.synced:
             raise FairpackError("this replica is not in touch with the API server")
-        return await status.take(service.engine)
+        return await status.take(service.engine, has_quotas=service.deciding)
 
     status_page.add_to(app, present, _STATUS_SECONDS)
     return app

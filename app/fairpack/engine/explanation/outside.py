@@ -1,56 +1,71 @@
 """What can hold a pod back before Fairpack is asked, or although it sees room."""
 
+import re
 from collections.abc import Iterator
 
 from fairpack.engine.explanation import words
-from fairpack.engine.explanation.values import Blocker, Cause, Change, Circumstances
+from fairpack.engine.explanation.values import Blocker, Cause, Change, Circumstances, Finding
+from fairpack.fairness.settings import GATE
 from fairpack.model.pod import Pod
 
-OWN_SCHEDULER = "fairpack"
 UNANSWERED_SECONDS = 10
 """A running scheduler has written its verdict on a new pod by then."""
 
-Finding = tuple[Cause, Change | None]
+_VOLUME = Cause(Blocker.VOLUME, "kube-scheduler objects to a volume or its claim.")
 
 
 def before_room(pod: Pod, facts: Circumstances, now: float) -> Iterator[Finding]:
+    is_due = facts.replicas is None and not pod.gates and now - pod.created > UNANSWERED_SECONDS
     if pod.terminating:
         yield Cause(Blocker.OTHER, "The pod is being deleted, so no scheduler will place it."), None
-    elif pod.gates:
-        gates = words.listed(pod.gates)
+    elif gates := words.listed(gate for gate in pod.gates if gate != GATE):
         yield (
             Cause(Blocker.GATE, f"No scheduler looks at it while it has the gate {gates}."),
             Change(f"have the controller that owns {gates} remove it from spec.schedulingGates"),
         )
-    elif facts.replicas is None and not facts.scheduler_says:
-        if now - pod.created > UNANSWERED_SECONDS:
-            yield (
-                Cause(Blocker.SCHEDULER, f"No scheduler named {pod.scheduler} has answered it."),
-                Change(f"start {pod.scheduler}, or set spec.schedulerName to one that runs"),
-            )
-    elif "volume" in facts.scheduler_says.lower() and not pod.was_refused:
-        yield Cause(Blocker.VOLUME, "kube-scheduler objects to a volume or its claim."), None
+    elif is_due and not facts.scheduler_says:
+        yield (
+            Cause(Blocker.SCHEDULER, f"No scheduler named {pod.scheduler} has answered it."),
+            Change(f"start {pod.scheduler}, or set spec.schedulerName to one that runs"),
+        )
+    elif facts.scheduler_failed:
+        text = "kube-scheduler's last attempt ended in an error. It retries within seconds."
+        yield Cause(Blocker.SCHEDULER, text), None
+    elif _names_a_volume(facts) and not pod.was_refused:
+        yield _VOLUME, None
 
 
-def despite_room(pod: Pod, facts: Circumstances) -> Iterator[Finding]:
-    """kube-scheduler has turned the pod down, although Fairpack sees a node for it."""
+def despite_room(pod: Pod, facts: Circumstances, scheduler: str) -> Iterator[Finding]:
+    """The pod is held back, although nothing in the snapshot is in its way."""
     says = facts.scheduler_says
-    if not says or pod.was_refused:
-        return
-    if any(c.share and f"Insufficient {c.resource}" in says for c in pod.request.claims):
+    if GATE in pod.gates:
+        text = f"It queues at the gate {GATE}, which the service opens when its turn comes."
+        yield Cause(Blocker.QUOTA, text), None
+    elif pod.was_refused and "quota" in says:
+        text = "The service last refused it for quota, by a usage history or hold not seen here."
+        yield Cause(Blocker.QUOTA, text), None
+    elif _names_a_volume(facts):
+        yield _VOLUME, None
+    elif any(
+        c.share and re.search(rf"Insufficient {c.resource}\w", says) for c in pod.request.claims
+    ):
         text = f"{pod.scheduler} counts the pod's share as a resource that no node advertises."
-        yield Cause(Blocker.SCHEDULER, text), Change(f"set spec.schedulerName to {OWN_SCHEDULER}")
-    else:
-        text = "Fairpack sees room for it, but kube-scheduler did not when it last tried."
+        yield Cause(Blocker.SCHEDULER, text), Change(f"set spec.schedulerName to {scheduler}")
+    elif says and (not pod.was_refused or facts.unchecked or "Too many pods" in says):
+        text = "There is room for it, but kube-scheduler ruled those nodes out when it last tried."
         yield Cause(Blocker.OTHER, text), None
 
 
-def notes(pod: Pod, facts: Circumstances) -> Iterator[str]:
+def notes(pod: Pod, facts: Circumstances, scheduler: str) -> Iterator[str]:
     if facts.scheduler_says:
         yield f"kube-scheduler last said: {facts.scheduler_says}"
     if facts.fixed_node:
         yield f"Tried without spec.nodeName, which sends it to {facts.fixed_node} unscheduled."
     if facts.unchecked:
         yield f"Only kube-scheduler can judge its {words.listed(facts.unchecked)}."
-    if pod.request.claims and pod.scheduler != OWN_SCHEDULER and not pod.was_refused:
+    if pod.request.claims and pod.scheduler != scheduler and not pod.was_refused:
         yield f"Fairpack has a say only if the pod's scheduler, {pod.scheduler}, is set to call it."
+
+
+def _names_a_volume(facts: Circumstances) -> bool:
+    return "volume" in facts.scheduler_says.lower()

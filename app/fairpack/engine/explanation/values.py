@@ -40,6 +40,8 @@ class Circumstances:
 
     scheduler_says: str = ""
     """Why kube-scheduler last failed to place it."""
+    scheduler_failed: bool = False
+    """That was an error, such as an extender that does not answer, rather than a verdict."""
     kubelet_says: str = ""
     """Why a bound pod is not running."""
     unchecked: tuple[str, ...] = ()
@@ -78,6 +80,9 @@ class Change:
     """Where the pod would then have room."""
     pods: tuple[str, ...] = ()
     """Those that would have to leave that node."""
+
+
+Finding = tuple[Cause, Change | None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

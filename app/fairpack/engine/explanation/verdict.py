@@ -3,11 +3,19 @@
 from dataclasses import replace
 
 from fairpack.engine.engine import Engine
-from fairpack.engine.explanation import no_room, outside, placed, what_if, words
+from fairpack.engine.explanation import no_room, outside, placed, quota, what_if, words
 from fairpack.engine.explanation.inspection import Inspection
-from fairpack.engine.explanation.values import Blocker, Cause, Circumstances, Explanation, State
+from fairpack.engine.explanation.values import (
+    Blocker,
+    Cause,
+    Circumstances,
+    Explanation,
+    Finding,
+    State,
+)
 from fairpack.model.allocation import Allocation
 from fairpack.model.pod import Pod
+from fairpack.model.refusal import Reason, Refusal
 from fairpack.placement.cards import CardChooser
 
 MAX_REPLICAS_TRIED = 1000
@@ -15,24 +23,32 @@ MAX_REPLICAS_TRIED = 1000
 _HINDSIGHT = "Decisions are not stored: this is worked out from the cluster as it is now."
 
 
-def explain(engine: Engine, pod: Pod, facts: Circumstances) -> Explanation:
+def explain(
+    engine: Engine, pod: Pod, facts: Circumstances, scheduler: str = "fairpack"
+) -> Explanation:
+    """`scheduler` is the name of the one that calls Fairpack."""
     outline = Explanation(pod=words.name(pod), state=State.WAITING, asks=words.request(pod.request))
     if pod.node:
         return _placed(engine, pod, facts, replace(outline, state=State.PLACED, node=pod.node))
     findings = list(outside.before_room(pod, facts, engine.clock()))
     if pod.problem:
-        problem = Cause(Blocker.INVALID_REQUEST, words.sentence(pod.problem.message))
-        result = replace(outline, asks="", causes=(problem,))
+        result = replace(outline, asks="", causes=(_quoted(pod.problem),))
     else:
         result = _unplaced(engine, pod, facts, outline)
     if result.state is State.FITS and not findings:
-        findings = list(outside.despite_room(pod, facts))
+        findings = list(outside.despite_room(pod, facts, scheduler))
+    return replace(
+        _with(findings, result), notes=(*result.notes, *outside.notes(pod, facts, scheduler))
+    )
+
+
+def _with(findings: list[Finding], result: Explanation) -> Explanation:
+    """The findings go before what it had."""
     return replace(
         result,
         state=State.WAITING if findings else result.state,
         causes=(*(cause for cause, _ in findings), *result.causes),
         changes=(*(change for _, change in findings if change), *result.changes),
-        notes=(*result.notes, *outside.notes(pod, facts)),
     )
 
 
@@ -59,14 +75,16 @@ def _unplaced(engine: Engine, pod: Pod, facts: Circumstances, outline: Explanati
     outline = replace(outline, nodes=no_room.groups(inspections))
     roomy = [each.node.name for each in inspections if not each.misses]
     if not roomy:
-        return no_room.explain(engine, pod, inspections, outline)
+        caps = list(quota.capped(engine, pod))
+        return _with(caps, no_room.explain(engine, pod, inspections, outline))
     if not pod.request.claims:  # kube-scheduler ranks the nodes for such a pod.
         return replace(outline, state=State.FITS)
     with what_if.without(engine, [pod.uid]):
         choice = engine.place(pod, roomy)
         engine.release(pod.uid)
     if not isinstance(choice, Allocation):
-        return replace(outline, causes=(Cause(Blocker.QUOTA, words.sentence(choice.message)),))
+        findings = list(quota.refused(engine, pod, roomy)) if choice.reason is Reason.QUOTA else []
+        return _with(findings or [(_quoted(choice), None)], outline)
     return replace(
         outline,
         state=State.FITS,
@@ -75,6 +93,11 @@ def _unplaced(engine: Engine, pod: Pod, facts: Circumstances, outline: Explanati
         why=tuple(placed.why(engine, pod, choice)),
         notes=_replicas(engine, pod, facts.replicas or 1, roomy),
     )
+
+
+def _quoted(refusal: Refusal) -> Cause:
+    blockers = {Reason.INVALID_REQUEST: Blocker.INVALID_REQUEST, Reason.QUOTA: Blocker.QUOTA}
+    return Cause(blockers.get(refusal.reason, Blocker.OTHER), words.sentence(refusal.message))
 
 
 def _replicas(engine: Engine, pod: Pod, replicas: int, nodes: list[str]) -> tuple[str, ...]:

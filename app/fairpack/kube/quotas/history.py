@@ -41,19 +41,21 @@ def restore(quotas: Quotas, stored: Stored) -> None:
             meter.history, meter.updated = gpus, min(stored.at, quotas.books.clock())
 
 
+async def load(api: Api, quotas: Quotas, config_map: str) -> None:
+    found = await api.find("/".join(_locate(config_map))) or {}
+    if text := found.get("data", {}).get(KEY):
+        restore(quotas, Stored.model_validate_json(text))
+
+
 async def keep(api: Api, quotas: Quotas, config_map: str) -> None:
     """Loads once a term, then saves on a timer. What cannot be read is never overwritten."""
-    namespace, name = config_map.split("/")
-    collection = f"/api/v1/namespaces/{namespace}/configmaps"
     is_loaded = False
     while True:
         try:
             if is_loaded:
-                await _save(api, collection, name, snapshot(quotas))
+                await _save(api, *_locate(config_map), snapshot(quotas))
             else:
-                found = await api.find(f"{collection}/{name}") or {}
-                if text := found.get("data", {}).get(KEY):
-                    restore(quotas, Stored.model_validate_json(text))
+                await load(api, quotas, config_map)
                 is_loaded = True
         except ApiError as error:
             log.warning("usage history in ConfigMap %s: %s", config_map, error)
@@ -65,6 +67,11 @@ async def keep(api: Api, quotas: Quotas, config_map: str) -> None:
                 error.errors()[0]["msg"],
             )
         await asyncio.sleep(quotas.settings.history_save_seconds)
+
+
+def _locate(config_map: str) -> tuple[str, str]:
+    namespace, name = config_map.split("/")
+    return f"/api/v1/namespaces/{namespace}/configmaps", name
 
 
 async def _save(api: Api, collection: str, name: str, stored: Stored) -> None:

@@ -157,8 +157,25 @@ function typeRow([name, type]) {
   );
 }
 
+function shareRow([model, { held, borrowed, quota }]) {
+  const capacity = sum(Object.values(status.types), (t) => (t.model === model ? t.capacity : 0));
+  const most = Math.max(capacity, held, quota);
+  const drawn = bar(most, { allocated: held - borrowed, borrowed });
+  drawn.append(styled("i.mark", { left: percent(quota, most) }));
+  const figures = `${number(held)} / ${number(quota)}`;
+  return element("div.share", element("small", model), drawn, element("small", figures));
+}
+
+function tenantRow({ name, total, types }) {
+  const waiting = total.waiting > 0 && element("small", `waits for ${counted(total.waiting, "GPU")}`);
+  const shares = Object.entries(types).filter(([, { held, quota }]) => held + quota >= 0.005);
+  return element("div.row", element("h3", name, waiting), shares.map(shareRow));
+}
+
 function drawTenants() {
-  byId("tenants").replaceChildren();
+  const rows = status.tenants?.toSorted((a, b) => b.total.held - a.total.held).map(tenantRow);
+  const absent = rows ? "No pod asks for a GPU." : "Only the deciding replica knows the quotas.";
+  byId("tenants").replaceChildren(...(rows?.length ? rows : [element("p", absent)]));
 }
 
 async function refresh() {
