@@ -34,10 +34,12 @@ def test_a_pod_goes_where_its_cpu_strands_no_gpu(node):
 
 
 def test_a_share_takes_the_card_that_leaves_nothing_unfillable():
-    cluster = engine(shared_node("a", gpus=2), mix=[request(claim(milli=n)) for n in (300, 400)])
+    mix = [request(claim(milli=milli)) for milli in (300, 400)]
+    cluster = engine(*map(shared_node, "abcd"), mix=mix)
     for card, milli in (("0", 500), ("1", 300)):
         cluster.observe_pod(pod(claim(milli=milli), node="a", grants=(Grant(card, milli),)))
-    assert cluster.place(pod(claim(milli=300))).grants[0].device == "1"
+    placed = cluster.place(pod(claim(milli=300)))
+    assert (placed.node, placed.grants[0].device) == ("a", "1")
 
 
 @pytest.mark.parametrize("mix", [[], [request()], [request(claim(resource="other"))]])

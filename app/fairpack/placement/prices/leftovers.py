@@ -1,8 +1,8 @@
 """What the free part of a shared card is worth.
 
 A leftover is worth as much of it as the workload's shares can fill, and less the more cards have
-one like it: with N of them, `exp(-rate * N)` times that. Descending this keeps scarce leftovers for
-the pods that fill them, as in primal-dual online bin packing.
+one like it: with N of them, `exp(-N / sqrt(free GPUs))` times that. Descending this keeps
+scarce leftovers for the pods that fill them, as in primal-dual online bin packing.
 """
 
 import functools
@@ -20,8 +20,6 @@ from fairpack.placement.states import LEVELS
 
 RARE = 0.005
 """A leftover that fewer of the pods fit is not worth keeping."""
-GLUT = 2.0
-"""The rate is this over the root of the free GPUs: with few left, few leftovers will be filled."""
 BAND_MILLI = 10
 """Leftovers that can be filled to within this much are counted together."""
 NODES_PER_RECOUNT = 256
@@ -66,7 +64,8 @@ class Leftovers:
         self._counted_at = fleet.version
         by_state = np.bincount(fleet.state.ravel(), minlength=len(self._band))
         cards = np.bincount(self._band, by_state, _BANDS).astype(np.float32)
-        rate = min(GLUT / max(float(by_state @ self.usable_gpus), 1) ** 0.5, 1)
+        # With few GPUs left, few of the leftovers will be filled.
+        rate = max(float(by_state @ self.usable_gpus), 1) ** -0.5
         self._discount_of_one_more = 1 - np.exp(-rate * (cards + 0.5))
         discount_of_the_last = 1 - np.exp(-rate * (cards - 0.5))
         self._lost_already = self._leftover_gpus * discount_of_the_last.take(self._band)
