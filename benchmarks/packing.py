@@ -17,7 +17,7 @@ from fairpack.simulator import ceiling, experiments, generate, replay, traces
 
 PRICED = "fgd-priced"
 UNSEEN_SHAPES = range(101, 113)
-"""Shapes 0 to 7 were used in choosing the constants of `fgd-priced`; these were not."""
+"""Shapes 0 to 15 were used in choosing the constants of `fgd-priced`; these were not."""
 CHURN_PODS = 60_000
 MIG_CHURN_PODS = 5_000
 MIG_LOAD = 1.0
@@ -98,11 +98,12 @@ def priced(runs):
         return (
             *(trace, ours.allocated_at_100, ours.allocated_at_100 - paper(trace, "fgd", 100)),
             *(ours.allocated_at_end, ours.allocated_at_end - paper(trace, "fgd", 130)),
-            ceiling.percent(*inputs(trace)),
+            *(ceiling.percent(*inputs(trace)), fgd.allocated_at_100),
             *(ours.eight_gpu_pods_refused_by_90, fgd.eight_gpu_pods_refused_by_90),
         )
 
-    names = "At 100%", "Over FGD", "At 130%", "Over FGD", "Ceiling", "8-GPU refused", "By `fgd`"
+    names = ["At 100%", "Over FGD", "At 130%", "Over FGD", "Ceiling", "`fgd` at 100%"]
+    names += ["8-GPU refused", "By `fgd`"]
     table(("Trace", *names), map(figures, TRACES))
 
 
