@@ -2,14 +2,20 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import prometheus_client
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    Metric,
+    SummaryMetricFamily,
+)
 
 import fairpack
+from fairpack.engine.quotas.report import Activity, TenantReport, Unmet
 from fairpack.engine.survey import Surveyor, TypeSurvey
 from fairpack.model.pod import Pod
 from fairpack.model.refusal import Reason
@@ -18,6 +24,9 @@ from fairpack.web.service import Service
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _FRESH_SECONDS = 1.0
 """A survey is reused for this long, so that eager scrapers cannot keep a thread busy."""
+MAX_TENANTS = 200
+"""Any namespace can be a tenant. Beyond the largest this many, they are summed as one."""
+OTHER_TENANTS = "(other)"
 _GATED, _UNOFFERED = "gated", "not_offered"
 
 Samples = Mapping[Any, float]
@@ -63,6 +72,7 @@ class Exporter:
             ["resource"],
             {(name,): watch.silence_seconds for name, watch in watches.items()},
         )
+        yield from _quota_activity(service.engine.quotas.activity)
 
 
 class _Collected:
@@ -78,11 +88,13 @@ class _Snapshot:
         self._pods = list(service.engine.pods.values())
         self._reserved = set(service.engine.reservations)
         self._refusals = service.outcomes.refusals.copy()
+        self._tenants = service.engine.quotas.report().tenants
         self._scheduler_name = service.settings.scheduler_name
 
     def gauges(self) -> Iterator[Metric]:
         yield from _type_gauges(self._surveyor.survey())
         yield from self._pod_gauges()
+        yield from tenant_gauges(self._tenants)
 
     def _pod_gauges(self) -> Iterator[Metric]:
         waiting = Counter({(reason,): 0 for reason in (*map(str, Reason), _GATED, _UNOFFERED)})
@@ -132,6 +144,44 @@ def _type_gauges(types: Mapping[str, TypeSurvey]) -> Iterator[Metric]:
         [*labels, "profile"],
         {(*k, profile): n for k, found in rows.items() for profile, n in found.free_mig.items()},
     )
+
+
+def tenant_gauges(tenants: list[TenantReport]) -> Iterator[Metric]:
+    by_size = sorted(tenants, key=lambda each: -(each.total.held + each.total.waiting))
+    named = {tenant.name for tenant in by_size[:MAX_TENANTS]}
+    for amount, meaning in {
+        "quota": "A tenant's fair share",
+        "held": "What a tenant's pods hold",
+        "borrowed": "What a tenant holds above its quota",
+        "waiting": "What a tenant's waiting pods ask for, under each model that they accept",
+    }.items():
+        samples: dict[tuple[str, str], float] = defaultdict(float)
+        for tenant in tenants:
+            name = tenant.name if tenant.name in named else OTHER_TENANTS
+            for model, figures in tenant.types.items():
+                samples[name, model] += getattr(figures, amount)
+        labels = ["tenant", "model"]
+        yield _gauge(f"tenant_{amount}_gpus", f"{meaning}, in whole GPUs.", labels, samples)
+    unmet = {(why.value,): sum(each.unmet.get(why, 0) for each in tenants) for why in Unmet}
+    yield _gauge("unmet_gpus", "What waiting pods ask for, in whole GPUs.", ["reason"], unmet)
+
+
+def _quota_activity(activity: Activity) -> Iterator[Metric]:
+    yield SummaryMetricFamily(
+        "fairpack_solve_duration_seconds",
+        "Time to solve for the quotas.",
+        count_value=activity.solves,
+        sum_value=activity.solve_seconds,
+    )
+    yield CounterMetricFamily(
+        "fairpack_solve_failures", "Solves that gave no quotas.", activity.failed_solves
+    )
+    evictions = CounterMetricFamily(
+        "fairpack_evictions", "Pods evicted to reclaim borrowed GPUs.", labels=["dry_run"]
+    )
+    evictions.add_metric(["false"], activity.evictions)
+    evictions.add_metric(["true"], activity.dry_run_evictions)
+    yield evictions
 
 
 def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> Metric:

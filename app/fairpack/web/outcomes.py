@@ -10,6 +10,7 @@ from fairpack.model.allocation import Allocation, Grant
 from fairpack.model.node import Device, Node, Sharing
 from fairpack.model.pod import Pod
 from fairpack.model.refusal import Reason, Refusal
+from fairpack.placement import usage
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _TIDY_SECONDS = 60
@@ -61,7 +62,7 @@ class Outcomes:
         inventory = self._engine.inventory
         pod, allocation = self._engine.pods.get(uid), inventory.allocations.get(uid)
         node = allocation and inventory.nodes.get(allocation.node)
-        if pod and allocation and node and allocation.grants:
+        if pod and allocation and node and pod.request.claims:
             self._events.note(pod, "GPUsAssigned", lambda: _assignment(node, allocation))
 
     async def tidy(self) -> None:
@@ -84,8 +85,14 @@ class Outcomes:
 
 
 def _assignment(node: Node, allocation: Allocation) -> str:
-    devices = {device.id: device for device in node.devices}
-    parts = [_part(g, devices[g.device]) for g in allocation.grants if g.device in devices]
+    cards = {each.id: each for each in node.devices if each.kind.sharing is not Sharing.COUNTED}
+    parts = [
+        _part(grant, cards[grant.device]) for grant in allocation.grants if grant.device in cards
+    ]
+    # A pod records no grant on a counted pool, and the watch may have reported it already.
+    for kind, gpus in usage.footprint(node, allocation).items():
+        if kind.sharing is Sharing.COUNTED:
+            parts.append(f"{round(gpus / kind.unit_gpus)} x {kind.gpu_type}")
     return f"assigned on {node.name}: {'; '.join(parts)}"
 
 
@@ -93,8 +100,6 @@ def _part(grant: Grant, device: Device) -> str:
     card = f"{device.kind.gpu_type} card {device.id}"
     if grant.instance:
         return f"a {grant.instance.profile} instance of {card}"
-    if device.kind.sharing is Sharing.COUNTED:
-        return f"{grant.amount} x {device.kind.gpu_type}"
     if device.kind.sharing is Sharing.MILLI:
         return f"{grant.amount / 10:g}% of {card}"
     return f"{grant.amount} MiB and {grant.cores}% of the cores of {card}"
