@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo test lint constraints manifests image check-image kind
 
 install: $(VENV)/installed
 
@@ -28,3 +28,30 @@ lint: install
 constraints:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt
+
+manifests: install
+	$(BIN)/python deploy/render.py
+
+# make image BUILDER=buildah IMAGE=... works too.
+BUILDER ?= docker
+IMAGE ?= localhost/fairpack
+
+image:
+	$(BUILDER) build --tag $(IMAGE) .
+
+check-image:
+	deploy/check-image.sh
+
+# Needs Docker, kind and Helm. The cluster stays: `kind delete cluster --name fairpack` removes it.
+# Each run has a tag of its own, so that a second run replaces the pods.
+KIND_TAG := kind-$(shell date +%s)
+KIND_CONFIG := --kubeconfig=.kind.kubeconfig
+
+kind: install
+	kind get clusters | grep -qx fairpack || kind create cluster --config=kind-config.yaml $(KIND_CONFIG)
+	kind export kubeconfig --name=fairpack $(KIND_CONFIG)
+	docker build --tag localhost/fairpack:$(KIND_TAG) .
+	kind load docker-image --name=fairpack localhost/fairpack:$(KIND_TAG)
+	helm upgrade --install fairpack charts/fairpack $(KIND_CONFIG) --namespace=fairpack --create-namespace \
+		--values=deploy/kind-values.yaml --set=image.tag=$(KIND_TAG) --wait --timeout=10m
+	$(BIN)/pytest tests/scenarios $(KIND_CONFIG)

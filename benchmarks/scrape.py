@@ -21,15 +21,17 @@ class Leader(Service):
 
 
 def full_cluster(nodes):
-    """Eight cards a node, and pods of several hundred shapes until nine tenths are taken."""
+    """Eight cards a node, nine tenths taken, and a pod in 15 waiting: 240 shapes, 200 tenants."""
     service, draw = Leader(Settings(), api=None), random.Random(0)
     for number in range(nodes):
         name = f"node-{number}"
         service.engine.set_node(builders.shared_node(name, 8, TYPES[number % len(TYPES)]))
-        for _ in range(14):
+        for placed_on in [name] * 14 + [None]:
             claim = builders.claim(milli=50 * draw.randint(1, 20))
             cpu_milli = 500 * draw.randint(1, 12)
-            service.engine.observe_pod(builders.pod(claim, cpu_milli=cpu_milli, node=name))
+            owner = {"namespace": f"team-{draw.randrange(200)}", "scheduler": "fairpack"}
+            pod = builders.pod(claim, cpu_milli=cpu_milli, node=placed_on, **owner)
+            service.engine.observe_pod(pod)
     Surveyor(service.engine)
     gc.freeze()  # As the service does once it has listed the cluster.
     return service

@@ -60,6 +60,8 @@ def test_metrics_events_and_logs_tell_what_happened(cluster, eventually, promtoo
     for reason in ("no_room", "never_fits", "gated", "not_offered"):
         assert total(text, "waiting_pods", reason=reason) == 1
     assert total(text, "foreign_pods") == 1
+    assert total(text, "tenant_held_gpus", tenant="default", model="T4") == pytest.approx(1.3)
+    assert total(text, "unmet_gpus", reason="no_room") == 1
     assert total(text, "refusals_total", reason="no_room") == 3
     assert total(text, "verb_duration_seconds_count", verb="filter") == 7
     assert total(text, "verb_errors_total", verb="bind") == total(text, "verb_errors_total") == 1

@@ -1,0 +1,90 @@
+image:
+  # No image is published. Build the Dockerfile, push the image, and name it here.
+  repository: localhost/fairpack
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One decides, and the others stand by.
+replicas: 2
+
+# Any setting of `fairpack serve` (docs/settings.md), over those that the chart works out.
+# Quote "off", which YAML otherwise reads as false.
+settings:
+  log_format: json
+
+# The extender's. It has no CPU limit, because throttling it would slow every pod's scheduling.
+resources:
+  requests: {cpu: 250m, memory: 512Mi}
+  limits: {memory: 2Gi}
+
+# A stock kube-scheduler in the same pod, for the pods that name `settings.scheduler_name`.
+# Without it, Fairpack extends the cluster's default scheduler, through a Service with mutual TLS.
+kubeScheduler:
+  enabled: true
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # Default: the cluster's version, less any vendor's suffix.
+    tag: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+
+service:
+  # A fixed address, for a default scheduler that cannot resolve the cluster's names.
+  clusterIP: ""
+
+# For the webhook, and for the verbs when kubeScheduler is off.
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt. By default the chart makes one, good for ten years.
+  existingSecret: ""
+  # The PEM authority of existingSecret, unless an injector named in webhook.annotations adds it.
+  caBundle: ""
+
+# Amends new GPU pods as `settings.webhook` and `settings.quotas.gates` say. By default it routes
+# them to this scheduler. If it fails, the pod is created unchanged.
+webhook:
+  enabled: false
+  timeoutSeconds: 3
+  annotations: {}
+
+# Rejects GPU pods that name another scheduler or a node, and so would go around the caps.
+admissionPolicy:
+  enabled: false
+  # [Warn, Audit] shows what would be rejected.
+  actions: [Deny]
+
+# Left alone by the webhook and the admission policy, as is the release's own namespace.
+exemptNamespaces: [kube-system, gpu-operator]
+
+# These two need the Prometheus Operator. `labels` must match your Prometheus's selectors.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# For trials: a node labelled fairpack.io/fake-gpus=POOL offers that pool's fake GPUs. These pods
+# mount kubelet's plugin folder as root, so the namespace must allow the privileged level.
+fakeGpus:
+  enabled: false
+  pools:
+    whole: {stack: nvidia, model: A10, cards: 4}
+    mig: {stack: nvidia, model: A100-40GB, cards: 1, mig: {instances: {1g.5gb: 4, 3g.20gb: 1}}}
+    shared: {stack: hami, model: T4, cards: 2}
+
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
