@@ -1,14 +1,17 @@
 """The backstop for big pods: one node at a time is kept from all others until it has room."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fairpack.engine.quotas.books import Books
 from fairpack.engine.quotas.queue import Queue, State
 from fairpack.engine.quotas.supply import Supply
-from fairpack.fairness.account import NEGLIGIBLE_GPUS, Standing
+from fairpack.fairness.account import NEGLIGIBLE_GPUS, Account, Standing
 from fairpack.fairness.settings import Mode
+
+_LEAST_MISSING = 0.1
 
 
 class NodeHold:
@@ -51,24 +54,29 @@ class NodeHold:
             elif not self._is_still_useful(queue):
                 self.end()
         if self.queue is None:
-            for queue, gpu_type, _ in self.stuck(settings.hold_after_seconds):
+            for queue, gpu_type, _ in self.stuck(functools.cache(self._patience_seconds)):
                 if node := self._emptiest(queue, gpu_type):
                     self.start(queue, node)
                     break
 
-    def stuck(self, seconds: float) -> Iterator[tuple[Queue, str, Standing]]:
+    def stuck(self, seconds: Callable[[Account], float]) -> Iterator[tuple[Queue, str, Standing]]:
         """Queues that have long had no room, foremost first, with each type that they are owed."""
         books, now = self._books, self._books.clock()
         waited = [
             queue
             for queue in books.queues.values()
-            if now - max(queue.head.created, queue.served_at) >= seconds
+            if now - max(queue.head.created, queue.served_at) >= seconds(queue.account)
         ]
         owed = [(queue, types) for queue in waited if (types := self._owed(queue))]
         owed.sort(key=lambda each: (min(each[1].values()), each[0].account.usage(now)))
         for queue, types in owed:
             if not any(self._supply.room(queue.shape, name).any() for name in types):
                 yield from ((queue, name, standing) for name, standing in types.items())
+
+    def _patience_seconds(self, account: Account) -> float:
+        """A hold idles GPUs, so the more of its quota a tenant has, the longer it waits for one."""
+        missing = 1 - account.held(account.meters) / (sum(account.quota.values()) or 1.0)
+        return self._books.settings.hold_after_seconds / max(missing, _LEAST_MISSING)
 
     def _owed(self, queue: Queue) -> dict[str, Standing]:
         """Where the tenant is below its share. Its fastest type comes first."""

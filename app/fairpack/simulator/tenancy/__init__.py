@@ -1,0 +1,1 @@
+"""Tenants whose jobs queue, run for as long as their GPU type takes, and leave."""
