@@ -65,12 +65,17 @@ def running(cluster):
     return Counter(name.split("-")[0] for name in cluster.placements())
 
 
+def expect_running(cluster, counts):
+    assert running(cluster) == counts
+    return True
+
+
 def report(replica):
     return replica.http.get(f"{replica.metrics_url}/status.json").raise_for_status().json()
 
 
 def figures(replica, name):
-    return {each["name"]: each["total"] for each in report(replica)["tenants"]}.get(name, {})
+    return {each["name"]: each["total"] for each in report(replica)["tenants"] or ()}.get(name, {})
 
 
 def finish_one(cluster, namespace, eventually, total):
@@ -88,7 +93,7 @@ def test_a_lone_tenant_takes_all_and_then_yields_until_shares_are_fair(
     if weight != 1:  # Declared while the service runs.
         tenant("red", weight=weight)
     submit(cluster, "red", 24)
-    eventually(lambda: running(cluster) == {"red": 8})
+    eventually(lambda: expect_running(cluster, {"red": 8}))
     submit(cluster, "blue", 12)
     eventually(lambda: figures(replica, "blue").get("quota") == pytest.approx(8 - fair, abs=0.01))
     for held in range(7, fair - 1, -1):
@@ -122,7 +127,7 @@ def test_history_survives_a_kill(cluster, eventually):
     cluster.create(nvidia_node("a", 8))
     submit(cluster, "red", 1, gpus=8, nodeName="a")
     replica = cluster.serve(quotas=quotas)
-    eventually(lambda: figures(replica, "red")["history"] > 0.002)
+    eventually(lambda: figures(replica, "red").get("history", 0) > 0.002)
     cluster.api.delete("pods", "red-0", "red")
     eventually(lambda: figures(replica, "red")["held"] == 0)
     before = figures(replica, "red")["history"]
@@ -153,7 +158,7 @@ def test_a_pod_that_waits_for_a_volume_holds_nobody_back(cluster, eventually):
     submit(cluster, "blue", 3, volumes=volumes)
     replica = cluster.start(quotas={"turn_seconds": 1})
     submit(cluster, "red", 6)
-    eventually(lambda: running(cluster) == {"red": 4})
+    eventually(lambda: expect_running(cluster, {"red": 4}))
     eventually(lambda: report(replica)["tenants"][0]["unmet"] == {"blocked": 3})
 
 
@@ -203,9 +208,9 @@ def test_gates_open_in_order_of_usage_and_all_at_once_when_switched_off(
     submit(cluster, "red", 3, first=2, **GATED)
     submit(cluster, "red", 1, first=5, priorityClassName="urgent", **GATED)
     submit(cluster, "blue", 5, **GATED)
-    replica = cluster.serve(quotas={"gates": True})
+    replica = cluster.serve(quotas={"gates": True, "turn_seconds": 120})
     cluster.start_scheduler(scheduler_config.own_profile(replica.url))
-    eventually(lambda: running(cluster) == {"red": 3, "blue": 3})
+    eventually(lambda: expect_running(cluster, {"red": 3, "blue": 3}))
     assert cluster.node_of("red-5", "red")
     # One pod that is within its cap waits in the open, for an autoscaler to see.
     eventually(lambda: gated() == {"red-2", "red-3", "red-4", "blue-4"})
@@ -232,7 +237,7 @@ def test_reclaim_returns_a_guarantee(cluster, tenant, eventually, reclaim):
         return
     [victim] = eventually(terminating)
     cluster.api.delete("pods", victim, "red")
-    eventually(lambda: running(cluster) == {"red": 3, "blue": 1})
+    eventually(lambda: expect_running(cluster, {"red": 3, "blue": 1}))
     eventually(lambda: "Reclaimed" in {e["reason"] for e in cluster.api.list("events")})
 
 
@@ -241,7 +246,7 @@ def test_a_missed_deadline_is_counted_and_leaves_each_tenant_its_slice(cluster, 
     submit(cluster, "red", 1)
     submit(cluster, "blue", 1)
     replica = cluster.serve(quotas={"solve_deadline_seconds": 0.001})
-    eventually(lambda: figures(replica, "red")["quota"] == 4)
+    eventually(lambda: figures(replica, "red").get("quota") == 4)
     assert "the solver missed its deadline" in replica.process.log.read_text()
 
 

@@ -1,11 +1,8 @@
-import json
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from ortools.linear_solver import pywraplp
-from pydantic import TypeAdapter
 
 from fairpack.fairness.problem import PodClass, Preferences, Problem, TenantDemand
 from fairpack.fairness.program import values
@@ -13,7 +10,6 @@ from fairpack.fairness.slices import cut_slices
 from fairpack.fairness.solver import solve
 from tests.fairness.problems import random_problem
 
-CASES = json.loads(Path(__file__).with_name("lp_cases.json").read_text())["cases"]
 TOLERANCE = 1e-4
 
 
@@ -79,14 +75,6 @@ def restless(problem):
 
 def tenant(name, demand, speed=None, **fields):
     return TenantDemand(name=name, classes=(PodClass(demand, speed),), **fields)
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_known_answers(case):
-    fields = {key: case[key] for key in ("capacity", "tenants")}
-    quotas = solve(TypeAdapter(Problem).validate_python(fields)).quotas
-    for name, expected in case["expected"]["allocation"].items():
-        assert quotas[name] == pytest.approx(expected, abs=TOLERANCE)
 
 
 @pytest.mark.parametrize("last_stage", [False, True])

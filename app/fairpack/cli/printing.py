@@ -60,13 +60,13 @@ def status(state: Status) -> None:
         )
         largest = ((name, *_largest(state.largest_pods.get(name))) for name in types)
         for each in (
-            _table(title, ("Type", "Total", "Allocated", "Unavailable", "Free"), amounts),
-            _table(
+            table(title, ("Type", "Total", "Allocated", "Unavailable", "Free"), amounts),
+            table(
                 "Fragmented: free GPUs that a typical pod could not use",
                 ("Type", "Total", *CAUSE_HEADERS.values()),
                 causes,
             ),
-            _table("The largest pod that fits", ("Type", "Size", "cpu", "memory", "Node"), largest),
+            table("The largest pod that fits", ("Type", "Size", "cpu", "memory", "Node"), largest),
         ):
             console.print(each)
     if tenants := [
@@ -75,7 +75,7 @@ def status(state: Status) -> None:
         for model, each in (tenant.types or {"": tenant.total}).items()
     ]:
         headers = ("Tenant", "Card", "Quota", "Held", "Borrowed", "Waiting")
-        console.print(_table("Tenants, in GPUs", headers, tenants))
+        console.print(table("Tenants, in GPUs", headers, tenants))
     faults = [
         f"{node.name} ({fault})"
         for node in state.nodes
@@ -101,14 +101,14 @@ def repacking(result: Repacking) -> None:
         )
         for each in result.packings
     )
-    Console().print(_table(title, headers, rows))
+    Console().print(table(title, headers, rows))
 
 
-def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     first, *others = headers
     result = Table(
         Column(first, overflow="fold"),
-        *(Column(header, justify="right", overflow="fold") for header in others),
+        *(Column(Text(header), justify="right", overflow="fold") for header in others),
         title=title,
         title_justify="left",
         title_style="bold",

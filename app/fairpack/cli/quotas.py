@@ -1,28 +1,64 @@
-"""`fairpack quotas`."""
+"""`fairpack quotas`. Heavy modules are imported late, so that other commands start quickly."""
 
-import json
-from collections.abc import Iterable
+import asyncio
+from dataclasses import astuple
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import rich
-from rich.table import Table
-from rich.text import Text
 from typer import Argument, Option, Typer
 
-app = Typer(no_args_is_help=True, help="Solve and inspect fair quotas.")
+from fairpack.cli import printing
+from fairpack.cli.cluster import Cluster, Config, Context, Json, Kubeconfig
+from fairpack.simulator.tenancy.strategy import Strategy
 
-AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+if TYPE_CHECKING:
+    from fairpack.engine import Engine
+
+app = Typer(no_args_is_help=True, help="Show, solve and simulate fair quotas.")
+
 _DIGITS = 6
+
+
+@app.command()
+def show(
+    json: Json = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    config: Config = None,
+) -> None:
+    """Show each tenant's quota, holdings and queue. Needs nothing installed in the cluster."""
+    cluster = Cluster(kubeconfig, context, config)
+
+    async def read() -> "Engine":
+        return await cluster.add_quotas(await cluster.snapshot())
+
+    tenants = asyncio.run(read()).quotas.report().tenants
+    if json:
+        printing.json({"tenants": tenants})
+    elif not tenants:
+        print("No pod holds or waits for a GPU, and no tenant is declared.")
+    else:
+        shares = (
+            (tenant.name, card, *astuple(figures))
+            for tenant in tenants
+            for card, figures in (tenant.types or {"": tenant.total}).items()
+        )
+        amounts = ("Quota", "Held", "Borrowed", "Waiting", "Shortfall", "History")
+        rich.print(printing.table("In GPUs", ("Tenant", "Card", *amounts), shares))
+        rules = (
+            (t.name, t.mode, t.weight, ", ".join(f"{why} {n:g}" for why, n in t.unmet.items()))
+            for t in tenants
+        )
+        rich.print(printing.table("Tenants", ("Tenant", "Mode", "Weight", "GPUs wait for"), rules))
 
 
 @app.command()
 def solve(
     file: Annotated[Path, Argument(help="A JSON object with capacity and tenants.")],
-    as_json: AsJson = False,
+    json: Json = False,
 ) -> None:
     """Solve one quota problem, with no cluster."""
-    # Imported late, so that other commands start quickly.
     from fairpack.fairness import problem_file, solver
 
     problem = problem_file.read_problem(file)
@@ -39,17 +75,42 @@ def solve(
         )
         for tenant in problem.tenants
     }
-    if as_json:
-        print(json.dumps({"allocation": allocation, "throughput": throughput}, indent=2))
+    if json:
+        printing.json({"allocation": allocation, "throughput": throughput})
+    else:
+        rows = ((name, *quota.values(), throughput[name]) for name, quota in allocation.items())
+        headers = ("Tenant", *problem.capacity, "Throughput")
+        rich.print(printing.table("Quotas, in GPUs", headers, rows))
+
+
+@app.command()
+def simulate(
+    strategy: Annotated[
+        list[Strategy] | None, Option(help="Repeat it to compare. Default: fastest-fifo and fair.")
+    ] = None,
+    throughputs: Annotated[
+        Path | None, Option(help="A CSV file of job speeds. Default: made-up ones.")
+    ] = None,
+    jobs: Annotated[int, Option(min=1, max=20_000)] = 1500,
+    jobs_per_hour: Annotated[float, Option(min=0.01, max=1000)] = 3.0,
+    seed: int = 0,
+    json: Json = False,
+) -> None:
+    """Simulate six tenants whose jobs queue for 144 GPUs of three speeds."""
+    from fairpack.simulator.tenancy import queueing, workload
+    from fairpack.simulator.tenancy.throughputs import read_speeds
+
+    speeds = read_speeds(throughputs) if throughputs else workload.made_up_speeds()
+    load = workload.poisson(speeds, jobs_per_hour, jobs, seed)
+    outcomes = {
+        each.value: queueing.Simulation(load, each, seed=seed).run()
+        for each in strategy or (Strategy.FASTEST_FIFO, Strategy.FAIR)
+    }
+    if json:
+        printing.json(outcomes)
         return
-    rows = [[name, *quota.values(), throughput[name]] for name, quota in allocation.items()]
-    _print_table(["Tenant", *problem.capacity, "Throughput"], rows)
-
-
-def _print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for title in header:
-        table.add_column(Text(title), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(f"{c:.5g}" if isinstance(c, float) else str(c)) for c in row))
-    rich.print(table)
+    headers = ("Tenant", "Jobs", "Completion\nh", "Wait\nh", "Longest\nwait h", "Mean\nGPUs")
+    for name, outcome in outcomes.items():
+        title = f"{name}: jobs complete in {outcome.completion_hours:.1f} h on average"
+        rows = ((tenant, *astuple(figures)) for tenant, figures in outcome.tenants.items())
+        rich.print(printing.table(title, (*headers, "Of fair\nshare %"), rows))

@@ -43,7 +43,7 @@ class QuotaSettings(BaseModel):
     fragmentation_penalty: float = Field(default=0, ge=0, le=100)
 
     turn_seconds: float = Field(default=10, gt=0)
-    hold_after_seconds: float = Field(default=12 * HOUR, ge=0)
+    hold_after_seconds: float = Field(default=48 * HOUR, ge=0)
     hold_seconds: float = Field(default=12 * HOUR, gt=0)
 
     gates: bool = False

@@ -8,6 +8,7 @@ from fairpack.engine.quotas.queue import Queue, State
 from fairpack.engine.quotas.quotas import Quotas
 from fairpack.engine.quotas.report import Unmet, why_unmet
 from fairpack.fairness.account import Standing
+from fairpack.fairness.settings import Mode
 from fairpack.model.allocation import Allocation
 from fairpack.model.pod import Pod
 from fairpack.model.refusal import Refusal
@@ -122,4 +123,5 @@ class Gatekeeper:
                 yield queue.head
 
     def _queues(self, state: State) -> list[Queue]:
-        return [queue for queue in self._books.queues.values() if queue.state is state]
+        queues = self._books.queues.values()
+        return [q for q in queues if q.state is state and q.account.mode is Mode.ENFORCE]

@@ -50,7 +50,8 @@ class NodeHold:
         now, settings = self._books.clock(), self._books.settings
         if queue := self.queue:
             if now - self._since >= settings.hold_seconds:
-                queue.served_at = now  # It waits its time again, while others get their chance.
+                queue.hold_failed_at = now  # It waits again, while others get their chance.
+                self.end()
             elif not self._is_still_useful(queue):
                 self.end()
         if self.queue is None:
@@ -65,7 +66,7 @@ class NodeHold:
         waited = [
             queue
             for queue in books.queues.values()
-            if now - max(queue.head.created, queue.served_at) >= seconds(queue.account)
+            if now - max(queue.head.created, queue.hold_failed_at) >= seconds(queue.account)
         ]
         owed = [(queue, types) for queue in waited if (types := self._owed(queue))]
         owed.sort(key=lambda each: (min(each[1].values()), each[0].account.usage(now)))

@@ -31,6 +31,7 @@ class Queue:
         self.shape, self.state = key.shape, key.state
         self.served_at = float("-inf")
         """When a pod last left it for a node."""
+        self.hold_failed_at = float("-inf")
         self._pods: dict[str, Pod] = {}
         self._in_order = True
         self._reach: Reach | None = None

@@ -1,11 +1,10 @@
-"""Plays kube-scheduler's part against the real engine. Retries are instant; nothing is preempted."""
+"""Plays kube-scheduler's part against the real engine. Retries are instant. No preemption."""
 
 import heapq
 import math
 import random
 from collections import defaultdict, deque
 from dataclasses import replace
-from enum import StrEnum
 
 from fairpack.engine import Engine
 from fairpack.engine.quotas.gates import Gatekeeper
@@ -17,21 +16,11 @@ from fairpack.model.refusal import Refusal
 from fairpack.model.request import Request
 from fairpack.placement import DEFAULT_POLICY
 from fairpack.simulator.tenancy.outcome import Outcome, Tally
+from fairpack.simulator.tenancy.strategy import Strategy
 from fairpack.simulator.tenancy.workload import Job, Workload
 
-SOLVE_GAP_SECONDS = HOUR
+SOLVE_GAP_SECONDS = 2 * HOUR
 """The service solves within seconds of a change. Here that would take most of the CPU time."""
-
-
-class Strategy(StrEnum):
-    BLIND_FIFO = "blind-fifo"
-    """No quotas; any type with room, at random."""
-    FASTEST_FIFO = "fastest-fifo"
-    """No quotas; the job's fastest type with room."""
-    STATIC = "static"
-    """The same, within a cap of the tenant's weight share of each type."""
-    FAIR = "fair"
-    GATES = "gates"
 
 
 class Simulation:

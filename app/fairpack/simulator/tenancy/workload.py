@@ -10,7 +10,7 @@ from fairpack.model.node import Device, Kind, Node, Sharing
 from fairpack.model.pod import Pod
 from fairpack.model.request import Claim, Request
 
-GPU_TYPES = ("K80", "P100", "V100M16")
+GPU_TYPES = ("K80", "P100", "V100")
 """Run times are drawn for the last."""
 CARD_COUNTS = {1: 70, 2: 10, 4: 15, 8: 5}
 SUBMISSIONS = {"a": 45, "b": 20, "c": 10, "d": 10, "e": 10, "f": 5}
@@ -73,7 +73,9 @@ def job_pod(
 def made_up_speeds() -> Speeds:
     """Jobs that gain from nothing to tenfold on the newest type, and a little less on the next."""
     oldest, middle, newest = GPU_TYPES
-    kinds = {f"x{gain}": {oldest: 1.0, middle: gain**0.8, newest: gain} for gain in (1, 2, 4, 6, 10)}
+    kinds = {
+        f"x{gain}": {oldest: 1.0, middle: gain**0.8, newest: gain} for gain in (1, 2, 4, 6, 10)
+    }
     return dict.fromkeys(CARD_COUNTS, kinds)
 
 
@@ -102,16 +104,16 @@ def poisson(speeds: Speeds, jobs_per_hour: float, count: int, seed: int) -> Work
 
 
 def big_pods(hours: int, seed: int) -> Workload:
-    """Two nodes and queues that never empty: 8-GPU pods with a quota of 3.4, and three rivals."""
+    """Two nodes and more work than they can do: 8-GPU pods with a quota of 3.4, and 3 rivals."""
     rng, gpu_type = random.Random(seed), GPU_TYPES[-1]
     weights = {"big": 3.4, "a": 4.2, "b": 4.2, "c": 4.2}
     hourly = [*(("a", "b", "c") * 6), "big"]
     jobs = [
         Job(
-            job_pod(number, tenant, 8 if tenant == "big" else 1, arrival=0.0),
+            job_pod(number, tenant, 8 if tenant == "big" else 1, HOUR * (number // len(hourly))),
             {gpu_type: HOUR * rng.uniform(0.5, 1.5)},
         )
-        for number, tenant in enumerate(hourly * (hours + 10))
+        for number, tenant in enumerate(hourly * hours)
     ]
     tenants = [Tenant(name=name, namespaces=(name,), weight=w) for name, w in weights.items()]
     return Workload(eight_gpu_nodes(gpu_type, 2), tenants, jobs, {})

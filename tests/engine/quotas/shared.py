@@ -1,0 +1,65 @@
+"""An engine with quotas, and a test that plays kube-scheduler and the solver's loop."""
+
+from dataclasses import replace
+
+from fairpack.fairness import solver
+from fairpack.fairness.settings import GATE, QuotaSettings
+from fairpack.fairness.tenants import Tenant
+from fairpack.model.refusal import Reason, Refusal
+from tests import builders
+
+
+def tenant(name, **fields):
+    return Tenant(name=name, namespaces=(name,), **fields)
+
+
+def is_quota(verdict):
+    return isinstance(verdict, Refusal) and verdict.reason is Reason.QUOTA
+
+
+class Shared:
+    def __init__(self, *nodes, tenants=(), **settings):
+        self.clock = builders.Clock()
+        quotas = QuotaSettings(**settings)
+        self.engine = builders.engine(*nodes, policy="fgd", clock=self.clock, quotas=quotas)
+        self.quotas = self.engine.quotas
+        self.quotas.set_tenants(tenants)
+
+    def submit(self, namespace, count=1, gpus=1, *, milli=None, gated=False, **fields):
+        """Pods that wait."""
+        fields = {"created": self.clock.now, "gates": (GATE,) * gated} | fields
+        claim = fields.pop("claim", None) or builders.claim(gpus, milli)
+        pods = [builders.pod(claim, namespace=namespace, **fields) for _ in range(count)]
+        for pod in pods:
+            self.engine.observe_pod(pod)
+        return pods
+
+    def run(self, namespace, count=1, gpus=1, **fields):
+        """Pods that start at once."""
+        pods = self.submit(namespace, count, gpus, **fields)
+        assert not any(isinstance(self.attempt(pod), Refusal) for pod in pods)
+        return pods
+
+    def attempt(self, pod):
+        """The pod's node, to which it is now bound, or the refusal."""
+        placed = self.engine.place(pod)
+        if isinstance(placed, Refusal):
+            return placed
+        bound = replace(pod, node=placed.node, grants=placed.grants, started=self.clock.now)
+        self.engine.observe_pod(bound)
+        return placed.node
+
+    def finish(self, *pods):
+        for pod in pods:
+            self.engine.forget_pod(pod.uid)
+
+    def solve(self):
+        self.quotas.solve_with(solver.solve)
+
+    def wait(self, seconds=0):
+        """The pods that are woken."""
+        self.clock.now += seconds
+        return self.engine.due_for_waking(100)
+
+    def report(self, name):
+        return next(each for each in self.quotas.report().tenants if each.name == name)

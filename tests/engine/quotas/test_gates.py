@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import pytest
+
+from fairpack.engine.quotas.gates import Gatekeeper
+from fairpack.fairness.settings import GATE, HOUR, Mode
+from fairpack.model.refusal import Reason
+from tests.builders import counted_node
+from tests.engine.quotas.shared import Shared, tenant
+
+
+class Gated(Shared):
+    def __init__(self, *nodes, gates=True, **options):
+        super().__init__(*nodes, gates=gates, **options)
+        self.gatekeeper = Gatekeeper(self.quotas, self.engine.place, self.engine.release)
+
+    def open_gates(self):
+        due = self.gatekeeper.take_due(100)
+        for pod in due:
+            self.engine.observe_pod(replace(pod, gates=()))
+        return due
+
+
+def test_pods_leave_by_usage_then_priority_then_age():
+    cluster = Gated(counted_node("a"))
+    cluster.run("red", 2)
+    [new], [old] = (cluster.submit("red", gated=True, created=at) for at in (2, 1))
+    [urgent] = cluster.submit("red", gated=True, created=3, priority=9)
+    [blue] = cluster.submit("blue", gated=True, created=4)
+    assert cluster.open_gates() == [blue, urgent, old, new]
+
+
+def test_room_is_kept_for_a_released_pod_but_not_for_long():
+    cluster = Gated(counted_node("a", 1), turn_seconds=10)
+    [stuck] = cluster.submit("red", gated=True)
+    assert cluster.open_gates() == [stuck]
+    [other] = cluster.submit("blue")
+    assert cluster.attempt(other).reason is Reason.NO_ROOM
+    cluster.wait(11)
+    cluster.open_gates()
+    assert cluster.attempt(other) == "a"
+
+
+@pytest.mark.parametrize("gpus", [1, 16], ids=["no room", "no such node yet"])
+def test_an_autoscaler_sees_one_waiting_pod_and_none_that_is_over_a_cap(gpus):
+    cluster = Gated(counted_node("a", 1), tenants=[tenant("red", total_cap=0)])
+    cluster.run("blue")
+    cluster.submit("red", 3, gpus, gated=True)
+    scout, *_ = cluster.submit("blue", 3, gpus, gated=True)
+    assert cluster.open_gates() == [scout]
+    assert cluster.open_gates() == []
+
+
+def test_a_gated_pod_waits_a_while_for_its_faster_type():
+    nodes = counted_node("slow"), counted_node("fast", 1, "A10")
+    cluster = Gated(*nodes, speed_profiles={"train": {"A10": 9, "T4": 1}}, steering_seconds=HOUR)
+    cluster.submit("red", node="fast")
+    [pod] = cluster.submit("red", gated=True, speed_profile="train")
+    cluster.solve()
+    assert cluster.open_gates() == []
+    cluster.wait(HOUR)
+    assert cluster.open_gates() == [pod]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"gates": False}, {"mode": "observe"}, {"tenants": [tenant("red", mode=Mode.OFF)]}],
+    ids=["gates off", "observing", "tenant off"],
+)
+def test_every_gate_opens_where_gates_do_not_apply(options):
+    cluster = Gated(**options)
+    pods = cluster.submit("red", 3, gated=True) + cluster.submit("red", gates=("theirs", GATE))
+    assert cluster.open_gates() == pods
+
+
+def test_a_pod_behind_another_gate_is_not_in_the_queue_yet():
+    cluster = Gated(counted_node("a"))
+    cluster.submit("red", gates=("theirs", GATE))
+    assert cluster.open_gates() == []
