@@ -85,7 +85,7 @@ async def take(engine: Engine, *, has_quotas: bool = True) -> Status:
         for gpu_type, pod in _largest_pods(node, nodes[-1], rooms):
             largest[gpu_type] = max(largest.get(gpu_type, pod), pod, key=_size)
     waiting = sum(not pod.node and bool(pod.request.claims) for pod in engine.pods.values())
-    tenants = engine.quotas.report().tenants if has_quotas else None
+    tenants = await engine.quotas.tenants_in_turns() if has_quotas else None
     return Status(time, waiting, types, largest, tenants, nodes)
 
 

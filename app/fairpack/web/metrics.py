@@ -47,7 +47,9 @@ class Exporter:
     async def text(self) -> bytes:
         async with self._surveying:
             if self._service.deciding and time.monotonic() >= self._fresh_until:
-                self._cluster = await asyncio.to_thread(list, _Snapshot(self._service).gauges())
+                tenants = await self._service.engine.quotas.tenants_in_turns()
+                snapshot = _Snapshot(self._service, tenants)
+                self._cluster = await asyncio.to_thread(list, snapshot.gauges())
                 self._fresh_until = time.monotonic() + _FRESH_SECONDS
         own = prometheus_client.generate_latest(self._registry)
         if not self._service.deciding:  # One replica speaks for the cluster, so that sums hold.
@@ -83,12 +85,12 @@ class _Collected:
 class _Snapshot:
     """Taken on the event loop, and read in a thread."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, tenants: list[TenantReport]) -> None:
         self._surveyor = Surveyor(service.engine)
         self._pods = list(service.engine.pods.values())
         self._reserved = set(service.engine.reservations)
         self._refusals = service.outcomes.refusals.copy()
-        self._tenants = service.engine.quotas.report().tenants
+        self._tenants = tenants
         self._scheduler_name = service.settings.scheduler_name
 
     def gauges(self) -> Iterator[Metric]:

@@ -105,7 +105,7 @@ class Gatekeeper:
             return frozenset(queue.usable(supply.reach)) or queue.shape
 
         def lacks_nodes(queue: Queue) -> bool:
-            reason = why_unmet(queue, supply)
+            reason = why_unmet(queue, supply, supply.has_room)
             if reason is Unmet.NEVER_FITS:
                 size = queue.gpus(supply.reach) / len(queue)
                 types = queue.shape.request.gpu_types or [""]
@@ -114,7 +114,11 @@ class Gatekeeper:
 
         gated = self._queues(State.GATED)
         ready = self._queues(State.READY) if gated else []
-        taken = {lane(queue) for queue in ready if why_unmet(queue, supply) is not Unmet.CAP}
+        taken = {
+            lane(queue)
+            for queue in ready
+            if why_unmet(queue, supply, supply.has_room) is not Unmet.CAP
+        }
         gated = [queue for queue in gated if lane(queue) not in taken]
         gated.sort(key=lambda q: (q.account.usage(now), -q.key.priority, q.head.created))
         for queue in gated:

@@ -1,6 +1,7 @@
 """The parts of quota enforcement, and what a driver asks of them."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from fairpack.engine.inventory import Inventory
@@ -9,6 +10,7 @@ from fairpack.engine.quotas.admission import Admission
 from fairpack.engine.quotas.books import Books
 from fairpack.engine.quotas.holding import NodeHold
 from fairpack.engine.quotas.planning import Draft, Planner
+from fairpack.engine.quotas.report import TenantReport
 from fairpack.engine.quotas.supply import Supply
 from fairpack.engine.quotas.turns import Turns
 from fairpack.fairness.catalog import Catalog
@@ -91,10 +93,20 @@ class Quotas:
         return nodes
 
     def report(self) -> report.Report:
-        observed = self.admission.observed_refusals
         return report.Report(
             mode=self.settings.mode,
-            tenants=report.tenant_reports(self.books, self.supply, observed),
+            tenants=list(self._tenant_reports()),
             activity=replace(self.activity),
             held_node=self.hold.node if self.hold.queue else None,
         )
+
+    async def tenants_in_turns(self) -> list[TenantReport]:
+        """As in `report`, but the event loop gets a turn after each tenant."""
+        tenants = []
+        for tenant in self._tenant_reports():
+            tenants.append(tenant)
+            await asyncio.sleep(0)
+        return tenants
+
+    def _tenant_reports(self) -> Iterator[TenantReport]:
+        return report.tenant_reports(self.books, self.supply, self.admission.observed_refusals)

@@ -1,14 +1,19 @@
 """A plain snapshot of the quotas, for status, metrics and people. Amounts are in whole GPUs."""
 
+import functools
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from fairpack.engine.quotas.books import Books
 from fairpack.engine.quotas.queue import Queue, State
+from fairpack.engine.quotas.reach import Shape
 from fairpack.engine.quotas.supply import Supply
 from fairpack.fairness.account import Account
 from fairpack.fairness.settings import Mode
+
+HasRoom = Callable[[Shape, str], bool]
 
 
 class Unmet(StrEnum):
@@ -67,20 +72,21 @@ class Report:
     held_node: str | None
 
 
-def tenant_reports(books: Books, supply: Supply, observed: Counter[str]) -> list[TenantReport]:
+def tenant_reports(books: Books, supply: Supply, observed: Counter[str]) -> Iterator[TenantReport]:
+    """The books may change between one tenant and the next."""
+    has_room = functools.cache(supply.has_room)
     queues = defaultdict(list)
     for queue in books.queues.values():
         queues[queue.account].append(queue)
-    reports = []
     for name, account in sorted(books.accounts.items()):
         if account.meters or account in queues or name in books.directory.declared:
-            reports.append(_holdings(account, books))
-            reports[-1].observed_refusals = observed[name]
-            _add_waiting(reports[-1], queues[account], books, supply)
-    return reports
+            report = _holdings(account, books)
+            report.observed_refusals = observed[name]
+            _add_waiting(report, queues[account], books, supply, has_room)
+            yield report
 
 
-def why_unmet(queue: Queue, supply: Supply) -> Unmet:
+def why_unmet(queue: Queue, supply: Supply, has_room: HasRoom) -> Unmet:
     account, usable = queue.account, queue.usable(supply.reach)
     if queue.state is State.BLOCKED:
         return Unmet.BLOCKED
@@ -93,8 +99,7 @@ def why_unmet(queue: Queue, supply: Supply) -> Unmet:
     ]
     if not allowed:
         return Unmet.CAP
-    has_room = any(supply.room(queue.shape, name).any() for name in allowed)
-    return Unmet.TURN if has_room else Unmet.NO_ROOM
+    return Unmet.TURN if any(has_room(queue.shape, name) for name in allowed) else Unmet.NO_ROOM
 
 
 def _holdings(account: Account, books: Books) -> TenantReport:
@@ -109,9 +114,11 @@ def _holdings(account: Account, books: Books) -> TenantReport:
     return report
 
 
-def _add_waiting(report: TenantReport, queues: list[Queue], books: Books, supply: Supply) -> None:
+def _add_waiting(
+    report: TenantReport, queues: list[Queue], books: Books, supply: Supply, has_room: HasRoom
+) -> None:
     for queue in queues:
-        gpus, reason = queue.gpus(supply.reach), why_unmet(queue, supply)
+        gpus, reason = queue.gpus(supply.reach), why_unmet(queue, supply, has_room)
         report.unmet[reason] = report.unmet.get(reason, 0.0) + gpus
         report.total.waiting += gpus
         sizes = queue.usable(supply.reach)

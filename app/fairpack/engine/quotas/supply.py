@@ -70,6 +70,9 @@ class Supply:
             request = narrowed(request, frozenset([gpu_type]))
         return rows & self._fits(request)
 
+    def has_room(self, shape: Shape, gpu_type: str) -> bool:
+        return bool(self.room(shape, gpu_type).any())
+
     def _rebuild(self, fleet: Fleet) -> None:
         self._reach = Reach(fleet)
         kinds = fleet.states.kinds

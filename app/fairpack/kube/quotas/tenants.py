@@ -56,7 +56,7 @@ class Tenants:
         """Keeps each tenant's status current. Only the deciding replica runs this."""
         while True:
             await asyncio.sleep(_STATUS_SECONDS)
-            for report in self._quotas.report().tenants if self._objects else ():
+            for report in await self._quotas.tenants_in_turns() if self._objects else ():
                 if obj := self._objects.get(report.name):
                     await self._write_status(obj, report)
 
