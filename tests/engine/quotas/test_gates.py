@@ -30,6 +30,14 @@ def test_pods_leave_by_usage_then_priority_then_age():
     assert cluster.open_gates() == [blue, urgent, old, new]
 
 
+def test_a_round_ends_although_the_clock_runs_meanwhile():
+    cluster = Gated(counted_node("a"))
+    cluster.run("red")
+    pods = [cluster.submit("red", gated=True, priority=priority)[0] for priority in (2, 1, 0)]
+    cluster.quotas.books.clock = iter(range(10_000)).__next__
+    assert cluster.open_gates() == pods
+
+
 def test_room_is_kept_for_a_released_pod_but_not_for_long():
     cluster = Gated(counted_node("a", 1), turn_seconds=10)
     [stuck] = cluster.submit("red", gated=True)

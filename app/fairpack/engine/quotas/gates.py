@@ -52,13 +52,14 @@ class Gatekeeper:
 
     def _admit(self, limit: int) -> list[Pod]:
         """Room only shrinks and usage only grows meanwhile, so a stale rank is a lower bound."""
-        queues = self._queues(State.GATED)
-        heap = [(rank, at) for at, queue in enumerate(queues) if (rank := self._rank(queue))]
+        # One instant for the round, or two queues of one tenant could outrank each other for ever.
+        queues, now = self._queues(State.GATED), self._books.clock()
+        heap = [(rank, at) for at, queue in enumerate(queues) if (rank := self._rank(queue, now))]
         heapq.heapify(heap)
         admitted: list[Pod] = []
         while heap and len(admitted) < limit:
             _, at = heapq.heappop(heap)
-            if not queues[at] or not (rank := self._rank(queues[at])):
+            if not queues[at] or not (rank := self._rank(queues[at], now)):
                 continue
             if not heap or rank <= heap[0][0]:
                 if not self._reserve(pod := queues[at].head):
@@ -67,10 +68,9 @@ class Gatekeeper:
             heapq.heappush(heap, (rank, at))
         return admitted
 
-    def _rank(self, queue: Queue) -> Rank | None:
+    def _rank(self, queue: Queue, now: float) -> Rank | None:
         """None if the queue's oldest pod has no room that it may take and wants."""
-        quotas, now = self._quotas, self._books.clock()
-        supply, pod = quotas.supply, queue.head
+        quotas, supply, pod = self._quotas, self._quotas.supply, queue.head
         sizes = queue.usable(supply.reach)
         roomy = [name for name, size in sizes.items() if size.least_free < supply.most_free(name)]
         if not (wanted := roomy and set(roomy).intersection(quotas.turns.wanted(queue))):
