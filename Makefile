@@ -40,7 +40,7 @@ image:
 	$(BUILDER) build --tag $(IMAGE) .
 
 check-image:
-	deploy/check-image.sh
+	deploy/check-image.sh $(ARCHIVE)
 
 # Needs Docker, kind and Helm. The cluster stays: `kind delete cluster --name fairpack` removes it.
 # Each run has a tag of its own, so that a second run replaces the pods.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the Dockerfile with buildah and runs the image. Needs root, but no daemon and no registry:
-# the base image is made with debootstrap.
+# the base image is made with debootstrap. With an argument, also saves the image to that archive.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -37,5 +37,6 @@ writable=$(run find / -xdev \( ! -readable -o -path /dev \) -prune -o -type d -w
 test -z "$writable"
 run fairpack --version
 run fairpack simulate
-run python3 -c 'import fairpack.web.server, fairpack.sandbox.device_plugin'
+run python3 -c 'import fairpack.web.server, fairpack.fairness.solver, fairpack.sandbox.device_plugin'
+[ $# = 0 ] || buildah push --quiet localhost/fairpack "docker-archive:$1:localhost/fairpack:latest"
 echo "The image runs, as user 65532, with nowhere to write."
