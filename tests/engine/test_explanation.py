@@ -199,7 +199,7 @@ def test_a_share_shrinks_only_where_it_must(asked, smaller):
     held = pod(claim(mib=10_000, cores=60), node="a", grants=(Grant("0", 10_000, 60),))
     result = ask(cluster([sliced_node("a", 1)], held), asked)
     assert changes(result)[0] == (f"ask for 1 x nvidia.com/gpu {smaller}", "a")
-    assert "6000 MiB and 40% of the cores of one card" in result.nearest_miss.lacks[0]
+    assert "6000 MiB and 40% of its cores" in result.nearest_miss.lacks[0]
 
 
 def test_free_mig_slots_that_do_not_adjoin():
@@ -209,7 +209,7 @@ def test_free_mig_slots_that_do_not_adjoin():
 
     result = ask(cluster([mig_node("a", 1)], *map(instance, (0, 1, 5))), claim(mib=19_000))
     assert blockers(result) == ["fragmentation"]
-    assert "MIG slots 2,3,4,6,7 of one card" in result.nearest_miss.lacks[0]
+    assert "MIG slots 2,3,4,6,7" in result.nearest_miss.lacks[0]
     assert result.changes[-1].pods == ("default/at-5",)
 
 

@@ -176,7 +176,7 @@ class Inspection:
             idle = sum(self._rooms[device.id] == self._empty[device.id] for device in devices)
             return f"{free}, with {words.counted(idle, 'whole card')}"
         roomiest = max(devices, key=self._free_gpus)
-        return f"{free}, at most {_left(roomiest, self._rooms[roomiest.id])}"
+        return f"{free}, and its emptiest card has {_left(roomiest, self._rooms[roomiest.id])}"
 
     def _hardware(self) -> Iterator[str]:
         devices = self._suited()
@@ -217,8 +217,8 @@ def _fault(device: Device) -> str | None:
 
 def _left(card: Device, free: Room) -> str:
     if card.kind.sharing is Sharing.DYNAMIC_MIG:
-        slots = (str(slot) for slot in range(free.amount.bit_length()) if free.amount >> slot & 1)
-        return f"MIG slots {','.join(slots)} of one card"
+        slots = [str(slot) for slot in range(free.amount.bit_length()) if free.amount >> slot & 1]
+        return f"MIG slot{'s' * (len(slots) > 1)} {','.join(slots)}"
     if card.kind.sharing is Sharing.SLICED:
-        return f"{free.amount} MiB and {free.cores}% of the cores of one card"
-    return f"{free.amount / 10:g}% of one card"
+        return f"{free.amount} MiB and {free.cores}% of its cores"
+    return f"{free.amount / 10:g}%"

@@ -52,6 +52,7 @@ def explain(
     changes = _changes(candidates)
     if cleared := clearing.least_disturbing(engine, eligible):
         # Making room outranks a change of the pod's mind on where it may run.
+        changes = [(gap, change) for gap, change in changes if gap <= 1]
         changes.insert(sum(gap < 1 for gap, _ in changes), (1.0, cleared))
     return replace(
         outline,

@@ -40,13 +40,13 @@ def why(engine: Engine, pod: Pod, held: Allocation) -> Iterator[str]:
             yield "No other node that it may use has room for it."
             return
         yield f"Besides this one, {words.counted(len(rivals), 'node')} would have room for it."
-        yield f"Here it {_effect(engine, pod, held)}."
+        yield f"Here it {(here := _effect(engine, pod, held))}."
         best = what_if.best(engine, pod, admitted)
         if best and best.node != held.node:
             effect = _effect(engine, pod, best)
             yield f"The policy would now choose {best.node}, where it {effect}."
         elif last := what_if.best(engine, pod, rivals[-1:]):
-            effect = _effect(engine, pod, last)
+            effect = _effect(engine, pod, last).replace(here, "would do the same")
             yield f"This is the policy's first choice. On its last, {last.node}, it {effect}."
 
 

@@ -98,15 +98,19 @@ function drawMap() {
 }
 
 function describeDevice(device) {
-  const instances = device.mig_instances.map((each) => `${each.profile} at slot ${each.start}`);
+  const instances = device.mig_instances.toSorted((a, b) => a.start - b.start);
   const part = device.gpus ? device.free_gpus / device.gpus : 0;
   const free =
     device.sharing === "counted"
       ? `${Math.round(part * device.units)} of ${device.units} free`
       : `${Math.round(100 * part)}% free`;
   const fault = device.shadow ?? (device.unhealthy_units && `${device.unhealthy_units} unhealthy`);
-  const text = `${device.id} (${device.type}): ${[free, ...instances].join(", ")}`;
-  return element("div", text, fault && element("div.fault", fault));
+  return element(
+    "div.device",
+    element("p", device.id),
+    [`${device.type}: ${free}`, ...instances.map((each) => each.profile)].join(" · "),
+    fault && element("div.fault", fault),
+  );
 }
 
 function showDetails({ target }) {
