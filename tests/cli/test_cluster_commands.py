@@ -1,5 +1,6 @@
 """`explain`, `status` and `simulate --from-cluster`, with read access and nothing installed."""
 
+import io
 import json
 import socket
 import sys
@@ -200,6 +201,13 @@ def test_text_from_the_cluster_is_not_markup(run, api):
     assert "[/bold]  [2J :smile:" in run("explain", "on-a")
 
 
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(dry_run, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    dry_run(DEPLOYMENT.replace("name: serve", "name: café"))
+    assert terminal.buffer.getvalue().startswith(rb"default/caf\xe9 would run")
+
+
 def test_replaying_the_cluster_frees_a_node(run):
     now, packed = run("simulate", "--from-cluster", "--policy=best-fit", "--json")["packings"]
     assert (now["free_nodes"], packed["free_nodes"], packed["nodes_freed"]) == (0, 1, 1)
@@ -220,6 +228,7 @@ def test_errors_name_their_cause(run, control_plane, tmp_path):
     assert "no access: this command must list nodes" in run("status", kubeconfig=nobody)
     assert "no usable cluster credentials" in run("status", kubeconfig=tmp_path / "none")
     assert run("explain", "nothing") == "fairpack: there is no pod default/nothing"
+    assert run("explain", "-f", "none.yaml") == "fairpack: none.yaml: No such file or directory"
     assert "give either a pod's name or -f" in run("explain")
     assert "need --from-cluster" in run("simulate")
     assert "goes with no file" in run("simulate", "--from-cluster", "--load=1")

@@ -65,14 +65,18 @@ def with_card(built, at, **fields):
 
 def test_free_gpus_on_several_nodes_are_fragmentation():
     built = cluster(
-        [counted_node("a"), counted_node("b"), node("plain")],
+        [counted_node("a"), counted_node("b"), counted_node("c", 1, "A10"), node("plain")],
         pod(claim(1), uid="small", node="a"),
         pod(claim(2), uid="other", node="b"),
     )
     result = ask(built, claim(8))
     assert blockers(result) == ["fragmentation"]
     assert "needs 8 GPUs. The 2 nodes that it may use have 13 free" in result.causes[0].text
-    assert result.nodes == (NodeGroup("type", 1, 0), NodeGroup("fragmentation", 2, 13))
+    assert result.nodes == (
+        NodeGroup("type", 1, 0),
+        NodeGroup("size", 1, 1),
+        NodeGroup("fragmentation", 2, 13),
+    )
     assert result.nearest_miss.lacks == ("it has 7 of 8 nvidia.com/gpu free",)
     assert changes(result) == [
         ("ask for 7 x nvidia.com/gpu", "a"),
@@ -297,7 +301,9 @@ def test_a_placed_pod_shows_its_cards_and_the_policys_choice():
     assert "first choice. On its last, b, it raises" in result.why[2]
     assert "as it is now" in result.notes[0]
     result = explain(cluster(nodes, first, astray), astray, Circumstances())
-    assert result.why[2].startswith("The policy would now choose a, where it lowers")
+    assert result.why[2].startswith(
+        "For packing alone, the policy would now choose a, where it lowers"
+    )
 
 
 claims = st.one_of(

@@ -2,9 +2,10 @@
 
 import asyncio
 import difflib
-from typing import Annotated, BinaryIO
+from pathlib import Path
+from typing import Annotated
 
-from typer import Argument, FileBinaryRead, Option
+from typer import Argument, Option
 
 from fairpack.cli import printing
 from fairpack.cli.cluster import Cluster, Config, Context, Json, Kubeconfig
@@ -18,7 +19,7 @@ from fairpack.model.pod import Pod
 def explain(
     pod: Annotated[str | None, Argument(help="NAME or NAMESPACE/NAME.")] = None,
     filename: Annotated[
-        FileBinaryRead | None,
+        Path | None,
         Option("--filename", "-f", help="A manifest to try instead; - is standard input."),
     ] = None,
     namespace: Annotated[
@@ -43,7 +44,7 @@ def explain(
         printing.explanations(results, dry_run=bool(filename))
 
 
-async def _dry_run(cluster: Cluster, file: BinaryIO, namespace: str) -> list[Explanation]:
+async def _dry_run(cluster: Cluster, file: Path, namespace: str) -> list[Explanation]:
     from fairpack.kube import templates
 
     pods = templates.read(file, cluster.reader, namespace)

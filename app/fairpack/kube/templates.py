@@ -1,9 +1,11 @@
 """The pods that a manifest would create: its own, or those of any pod template within it."""
 
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 from fairpack.engine.explanation.values import Circumstances
 from fairpack.kube import circumstances
@@ -17,12 +19,16 @@ MAX_BYTES = 3 << 20
 """The most that the API server takes in one request."""
 
 
-def read(file: BinaryIO, reader: Reader, namespace: str) -> list[tuple[Pod, Circumstances]]:
-    """`namespace` is for the objects that name none."""
-    text = file.read(MAX_BYTES + 1)
+def read(file: Path, reader: Reader, namespace: str) -> list[tuple[Pod, Circumstances]]:
+    """`namespace` is for the objects that name none. The file `-` is standard input."""
+    try:
+        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+            text = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
     if len(text) > MAX_BYTES:
-        raise InputError(f"{file.name}: is larger than {MAX_BYTES >> 20} MiB")
-    parsed = documents.parse_manifests(file.name, text)
+        raise InputError(f"{file}: is larger than {MAX_BYTES >> 20} MiB")
+    parsed = documents.parse_manifests(str(file), text)
     try:
         pods = [
             _pod(owner, template, replicas, reader, namespace)
@@ -30,11 +36,11 @@ def read(file: BinaryIO, reader: Reader, namespace: str) -> list[tuple[Pod, Circ
             for template, replicas in _templates(owner, "1", set())
         ]
     except InputError as error:
-        raise InputError(f"{file.name}: {error}") from None
+        raise InputError(f"{file}: {error}") from None
     except values.MISSHAPEN as error:
-        raise InputError(f"{file.name}: is not a valid manifest: {values.cause(error)}") from None
+        raise InputError(f"{file}: is not a valid manifest: {values.cause(error)}") from None
     if not pods:
-        raise InputError(f"{file.name}: holds no pod or pod template (no spec.containers)")
+        raise InputError(f"{file}: holds no pod or pod template (no spec.containers)")
     return [
         (replace(pod, uid=f"dry-run-{n}", created=time.time()), facts)
         for n, (pod, facts) in enumerate(pods)

@@ -138,13 +138,17 @@ def _nothing_offered(pod: Pod, inspections: Sequence[Inspection]) -> Cause:
 def _changes(candidates: list[Inspection]) -> list[tuple[float, Change]]:
     """For each set of obstacles its nearest node, unless fewer obstacles would do."""
     changes: list[tuple[float, Change]] = []
-    shown: list[frozenset[Blocker]] = []
+    shown: list[set[Blocker]] = []
     for each in sorted(candidates, key=_distance):
         remedies = [miss.remedy for miss in each.misses if miss.remedy]
-        if len(remedies) == len(each.misses) and not any(map(each.blockers.issuperset, shown)):
+        # Either of these means asking for less GPU.
+        obstacles: set[Blocker] = {
+            Blocker.FRAGMENTATION if b is Blocker.SIZE else b for b in each.blockers
+        }
+        if len(remedies) == len(each.misses) and not any(map(obstacles.issuperset, shown)):
             if each.gap > 1 and changes:
                 break  # It takes several changes, and there is a simpler way.
-            shown.append(each.blockers)
+            shown.append(obstacles)
             changes.append((each.gap, Change(", and ".join(remedies), each.node.name)))
     return changes[:CHANGES_SHOWN]
 

@@ -44,7 +44,7 @@ def why(engine: Engine, pod: Pod, held: Allocation) -> Iterator[str]:
         best = what_if.best(engine, pod, admitted)
         if best and best.node != held.node:
             effect = _effect(engine, pod, best)
-            yield f"The policy would now choose {best.node}, where it {effect}."
+            yield f"For packing alone, the policy would now choose {best.node}, where it {effect}."
         elif last := what_if.best(engine, pod, rivals[-1:]):
             effect = _effect(engine, pod, last).replace(here, "would do the same")
             yield f"This is the policy's first choice. On its last, {last.node}, it {effect}."
