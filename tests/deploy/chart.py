@@ -76,6 +76,13 @@ def on_loopback():
     return {"settings": settings | {"webhook": {"host": LOOPBACK, "port": free_port()}}}
 
 
+def point_the_service_here(api):
+    """There is no kube-proxy. The API server still checks the webhook's certificate in full."""
+    cleared = dict.fromkeys(("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"))
+    spec = {"type": "ExternalName", "externalName": "localhost", **cleared}
+    api.patch("services", "fairpack", {"spec": spec}, NAMESPACE)
+
+
 class ChartPod:
     """Runs the installed Deployment's commands as processes, under its service account.
 

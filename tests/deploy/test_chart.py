@@ -45,13 +45,24 @@ def try_pod(api, manifest):
     return ""
 
 
+@pytest.fixture(autouse=True)
+def _helm(program):
+    program("helm")
+
+
 @pytest.fixture(scope="module")
 def control_plane(program):
     """One of their own, since a chart leaves its CRD behind and its policy lingers."""
-    for name in ("helm", "etcd", "kube-apiserver"):
+    for name in ("etcd", "kube-apiserver"):
         program(name)
     with ControlPlane() as plane:
         yield plane
+
+
+@pytest.fixture
+def kubectl(control_plane, program):
+    command = [program("kubectl"), f"--kubeconfig={control_plane.kubeconfig}"]
+    return lambda *more: subprocess.check_output([*command, *more], cwd=chart.ROOT, text=True)
 
 
 @pytest.fixture
@@ -113,6 +124,12 @@ def test_kube_scheduler_follows_the_settings_and_the_cluster_s_version():
 def test_bad_values_are_refused_with_their_cause(values, cause):
     with pytest.raises(HelmError, match=cause):
         render(values)
+
+
+def test_a_false_setting_overrides_the_chart_s_own():
+    objects = render({"webhook": {"enabled": True}, "settings": {"webhook": {"route": False}}})
+    webhook = yaml.safe_load(objects["ConfigMap", "fairpack"]["data"]["settings.yaml"])["webhook"]
+    assert (webhook["route"], webhook["port"]) == (False, 8443)
 
 
 def test_only_reclaim_may_evict():
@@ -182,11 +199,17 @@ def test_the_policy_stops_the_very_pods_that_fairpack_counts(control_plane, api,
     eventually(lambda: not try_pod(api, gpu_pod(**other)))
 
 
-def test_the_plain_manifests_and_examples_are_accepted(control_plane, program):
-    def kubectl(*arguments):
-        command = [program("kubectl"), f"--kubeconfig={control_plane.kubeconfig}", *arguments]
-        subprocess.run(command, cwd=chart.ROOT, check=True)
+def test_a_webhook_that_is_down_blocks_no_pod(control_plane, api, kubectl, eventually):
+    def has_failed_open():
+        assert try_pod(api, gpu_pod()) == ""
+        return 'fail_open_count{name="pods.fairpack.io"' in kubectl("get", "--raw=/metrics")
 
+    with chart.installed(control_plane, {"webhook": {"enabled": True}}, chart.on_loopback()):
+        chart.point_the_service_here(api)
+        eventually(has_failed_open)
+
+
+def test_the_plain_manifests_and_examples_are_accepted(control_plane, kubectl):
     chart.ensure_namespace(control_plane.api, NAMESPACE)
     kubectl("apply", "--server-side", "--force-conflicts", f"--filename={CHART}/crds")
     kubectl("wait", "--for=condition=Established", f"--filename={CHART}/crds")

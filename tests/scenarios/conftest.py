@@ -16,7 +16,7 @@ from fairpack.sandbox.control_plane import ControlPlane
 from fairpack.sandbox.fake_nodes import FakeNodes
 from fairpack.sandbox.gpu_spec import GpuSpec
 from tests.deploy import chart
-from tests.deploy.chart import LOOPBACK, NAMESPACE
+from tests.deploy.chart import LOOPBACK
 from tests.scenarios.user import POOL, User
 
 
@@ -44,7 +44,7 @@ def installation(request):
     values += [chart.read_yaml("deploy/default-scheduler/values.yaml")] * behind_default
     with ControlPlane() as plane, FakeNodes(plane.api) as nodes, chart.installed(plane, *values):
         add_kind_s_workers(nodes)
-        point_the_service_here(plane.api)
+        chart.point_the_service_here(plane.api)
         pod = chart.ChartPod(plane)
         pod.start()
         if behind_default:
@@ -70,13 +70,6 @@ def add_kind_s_workers(nodes):
     for number, node in enumerate(chart.read_yaml("kind-config.yaml")["nodes"]):
         if labels := node.get("labels"):
             nodes.add(f"worker-{number}", GpuSpec(**pools[labels[POOL]]), labels=labels)
-
-
-def point_the_service_here(api):
-    """There is no kube-proxy. The API server still checks the webhook's certificate in full."""
-    cleared = dict.fromkeys(("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"))
-    spec = {"type": "ExternalName", "externalName": "localhost", **cleared}
-    api.patch("services", "fairpack", {"spec": spec}, NAMESPACE)
 
 
 def default_scheduler(pod, port):

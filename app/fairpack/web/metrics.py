@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import prometheus_client
@@ -40,23 +40,23 @@ class Exporter:
         self._registry = service.outcomes.registry
         self._registry.register(prometheus_client.ProcessCollector(registry=None))
         self._registry.register(self)
-        self._cluster: list[Metric] = []
+        self._cluster = b""
         self._fresh_until = 0.0
         self._surveying = asyncio.Lock()
 
     async def text(self) -> bytes:
+        """One replica speaks for the cluster, so that sums over replicas hold."""
+        cluster = await self._cluster_text() if self._service.deciding else b""
+        return prometheus_client.generate_latest(self._registry) + cluster
+
+    async def _cluster_text(self) -> bytes:
         async with self._surveying:
-            if self._service.deciding and time.monotonic() >= self._fresh_until:
+            if time.monotonic() >= self._fresh_until:
                 tenants = await self._service.engine.quotas.tenants_in_turns()
                 snapshot = _Snapshot(self._service, tenants)
-                self._cluster = await asyncio.to_thread(list, snapshot.gauges())
+                self._cluster = await asyncio.to_thread(prometheus_client.generate_latest, snapshot)
                 self._fresh_until = time.monotonic() + _FRESH_SECONDS
-        own = prometheus_client.generate_latest(self._registry)
-        if not self._service.deciding:  # One replica speaks for the cluster, so that sums hold.
-            return own
-        return own + await asyncio.to_thread(
-            prometheus_client.generate_latest, _Collected(self._cluster)
-        )
+            return self._cluster
 
     def collect(self) -> Iterator[Metric]:
         service, settings = self._service, self._service.settings
@@ -77,11 +77,6 @@ class Exporter:
         yield from _quota_activity(service.engine.quotas.activity)
 
 
-class _Collected:
-    def __init__(self, metrics: Iterable[Metric]) -> None:
-        self.collect = lambda: metrics
-
-
 class _Snapshot:
     """Taken on the event loop, and read in a thread."""
 
@@ -93,7 +88,7 @@ class _Snapshot:
         self._tenants = tenants
         self._scheduler_name = service.settings.scheduler_name
 
-    def gauges(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator[Metric]:
         yield from _type_gauges(self._surveyor.survey())
         yield from self._pod_gauges()
         yield from tenant_gauges(self._tenants)
