@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from fairpack.cli import app
 from fairpack.sandbox.api import ApiError
 from fairpack.web import scheduler_config
 from tests.manifests import gpu_pod, nvidia_node, share_node, share_pod
@@ -116,6 +118,19 @@ def test_a_capped_pod_is_told_so_and_woken_when_the_cap_is_raised(cluster, tenan
     )
     cluster.api.patch(TENANTS, "red", {"spec": {"caps": {"Tesla-T4": 2}}})
     eventually(lambda: cluster.node_of("red-1", "red"))  # kube-scheduler alone would take minutes.
+
+
+def test_quotas_show_needs_no_service(cluster, tenant):
+    tenant("red", weight=3)
+    cluster.create(nvidia_node("a", 4))
+    submit(cluster, "red", 4, nodeName="a")
+    submit(cluster, "blue", 2)
+    command = ["quotas", "show", "--kubeconfig", str(cluster.control_plane.kubeconfig)]
+    rows = [line.split() for line in CliRunner().invoke(app, command).stdout.splitlines()]
+    assert ["red", "T4", "3", "4", "1", "0", "0"] in rows
+    assert ["blue", "enforce", "1", "no_room", "2"] in rows
+    blue, _ = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["tenants"]
+    assert blue["types"]["T4"]["shortfall"] == pytest.approx(1)
 
 
 def test_history_survives_a_kill(cluster, eventually):
@@ -241,13 +256,32 @@ def test_reclaim_returns_a_guarantee(cluster, tenant, eventually, reclaim):
     eventually(lambda: "Reclaimed" in {e["reason"] for e in cluster.api.list("events")})
 
 
+def test_reclaim_honours_a_disruption_budget(cluster, tenant, eventually):
+    tenant("blue", guarantees={"T4": 1})
+    cluster.create(nvidia_node("a", 2))
+    submit(cluster, "red", 2, nodeName="a")
+    for name in ("red-0", "red-1"):
+        ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        cluster.api.patch("pods/status", name, {"status": ready}, "red")
+    budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
+    spec = {"minAvailable": 2, "selector": {}}
+    cluster.create(budget | {"metadata": {"name": "all", "namespace": "red"}, "spec": spec})
+    cluster.callback(cluster.api.delete, "policy/v1:poddisruptionbudgets", "all", "red")
+    submit(cluster, "blue", 1)
+    quotas = {"reclaim": "evict", "reclaim_min_age_seconds": 0, "turn_seconds": 1}
+    replica = cluster.serve(quotas=quotas)
+    eventually(lambda: replica.process.log.read_text().count("disruption budget") == 2)
+    assert not any("deletionTimestamp" in pod["metadata"] for pod in cluster.api.list("pods"))
+
+
 def test_a_missed_deadline_is_counted_and_leaves_each_tenant_its_slice(cluster, eventually):
     cluster.create(nvidia_node("a", 8))
     submit(cluster, "red", 1)
     submit(cluster, "blue", 1)
     replica = cluster.serve(quotas={"solve_deadline_seconds": 0.001})
     eventually(lambda: figures(replica, "red").get("quota") == 4)
-    assert "the solver missed its deadline" in replica.process.log.read_text()
+    metrics = replica.http.get(f"{replica.metrics_url}/metrics").text
+    assert float(metrics.partition("\nfairpack_solve_failures_total ")[2].split()[0]) >= 1
 
 
 def test_tenants_that_claim_one_namespace_or_an_unknown_type_are_told(cluster, tenant, eventually):

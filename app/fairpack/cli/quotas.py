@@ -39,12 +39,12 @@ def show(
     elif not tenants:
         print("No pod holds or waits for a GPU, and no tenant is declared.")
     else:
+        amounts = ("Quota", "Held", "Borrowed", "Waiting", "Shortfall")
         shares = (
-            (tenant.name, card, *astuple(figures))
+            (tenant.name, card, *astuple(figures)[: len(amounts)])
             for tenant in tenants
             for card, figures in (tenant.types or {"": tenant.total}).items()
         )
-        amounts = ("Quota", "Held", "Borrowed", "Waiting", "Shortfall", "History")
         rich.print(printing.table("In GPUs", ("Tenant", "Card", *amounts), shares))
         rules = (
             (t.name, t.mode, t.weight, ", ".join(f"{why} {n:g}" for why, n in t.unmet.items()))

@@ -27,12 +27,18 @@ class Account:
         self.tenant = tenant
         self.quota: Mapping[str, float] = {}
         self.meters: dict[str, Meter] = defaultdict(lambda: Meter(settings.half_life_seconds))
+        self.charges = 0
+        """Counts the changes to what it holds."""
         self._catalog, self._settings = catalog, settings
 
     @property
     def mode(self) -> Mode:
         cluster = self._settings.mode
         return cluster if cluster is Mode.OFF else self.tenant.mode or cluster
+
+    def charge(self, gpu_type: str, gpus: float, now: float) -> None:
+        self.meters[gpu_type].add(gpus, now)
+        self.charges += 1
 
     def held(self, gpu_types: Iterable[str]) -> float:
         return sum(self.meters[name].held for name in gpu_types if name in self.meters)
@@ -70,7 +76,8 @@ class Account:
             covered = self._catalog.covered_by(name)
             if gpu_type in covered and self._is_owed(guarantee, covered, size, now):
                 return Standing.GUARANTEED
-        if self._is_owed(self.quota.get(gpu_type, 0.0), (gpu_type,), size, now):
+        quota = self.quota.get(gpu_type)
+        if quota and self._is_owed(quota, (gpu_type,), size, now):
             return Standing.ENTITLED
         return Standing.BORROWING
 
@@ -84,6 +91,13 @@ class Account:
 
     def history(self, gpu_types: Iterable[str], now: float) -> float:
         return sum(self.meters[name].history_at(now) for name in gpu_types if name in self.meters)
+
+    def has_faded(self, now: float) -> bool:
+        """Whether it has been idle for a half-life, and its history has all but decayed."""
+        return all(
+            now - meter.updated > meter.half_life_seconds and meter.history_at(now) < 1e-3
+            for meter in self.meters.values()
+        )
 
     def _is_owed(self, share: float, gpu_types: Iterable[str], size: float, now: float) -> bool:
         left = share - self.held(gpu_types)

@@ -268,3 +268,9 @@ def test_a_pod_gets_the_room_that_it_made_by_preemption():
     assert cluster.quotas.permit_preemptions(urgent, {"a": [victim.uid]}) == ["a"]
     cluster.finish(victim)
     assert cluster.attempt(urgent) == "a"
+
+
+def test_a_preemption_without_victims_earns_no_turn():
+    cluster, red, _ = contended()
+    assert cluster.quotas.permit_preemptions(red, {"a": []}) == ["a"]
+    assert is_quota(cluster.attempt(red))

@@ -44,3 +44,14 @@ def test_the_report_says_why_demand_is_unmet():
     assert report.unmet == {"turn": 1, "no_room": 2, "never_fits": 16}
     figures = report.types["T4"]
     assert (figures.quota, figures.held, figures.waiting, figures.shortfall) == (4, 3, 3, 1)
+
+
+def test_an_idle_namespace_is_forgotten_once_its_history_has_faded():
+    cluster = Shared(counted_node("a"), half_life_seconds=10)
+    [pod] = cluster.run("brief")
+    cluster.wait(10)
+    cluster.finish(pod)
+    for seconds, names in ((20, ["brief"]), (200, [])):
+        cluster.wait(seconds)
+        cluster.solve()
+        assert [each.name for each in cluster.quotas.report().tenants] == names

@@ -15,7 +15,7 @@ from fairpack.engine.quotas.holding import NodeHold
 from fairpack.engine.quotas.queue import Queue
 from fairpack.engine.quotas.reach import Shape, narrowed
 from fairpack.engine.quotas.supply import Supply
-from fairpack.engine.quotas.turns import Turns
+from fairpack.engine.quotas.turns import Front, Turns
 from fairpack.fairness.account import NEGLIGIBLE_GPUS, Account
 from fairpack.fairness.settings import Mode
 from fairpack.model.allocation import Allocation
@@ -92,9 +92,10 @@ class Admission:
         if (held := self._hold.row_closed_to(books.queue_of.get(pod.uid))) is not None:
             limits.rows[held] = Bar(refusals.HELD, self._hold.queue)
         if pod.uid not in self.cleared and len(books.rivals) > (account in books.rivals):
-            for name, size in self._supply.reach.sizes(pod.request).items():
-                if name not in limits.types:
-                    self._yield_to_front(pod, account, name, size.gpus, limits)
+            sizes = self._supply.reach.sizes(pod.request)
+            for name, front in self._turns.fronts([n for n in sizes if n not in limits.types]):
+                if front.queue.account is not account:
+                    self._yield_to(front, account, name, sizes[name].gpus, limits)
         return limits
 
     def choices(self, pod: Pod, limits: Limits) -> list[Request]:
@@ -145,13 +146,11 @@ class Admission:
             self.forget(pod.uid)
         return due
 
-    def _yield_to_front(
-        self, pod: Pod, account: Account, gpu_type: str, size: float, limits: Limits
+    def _yield_to(
+        self, front: Front, account: Account, gpu_type: str, size: float, limits: Limits
     ) -> None:
         """A better standing takes the whole type first. Lower usage takes just the last room."""
-        front, now = self._turns.front(gpu_type), self._books.clock()
-        if front is None or front.queue.account is account:
-            return
+        now = self._books.clock()
         standing = account.standing(gpu_type, size, now)
         if front.standing < standing:
             limits.types[gpu_type] = Bar(refusals.over_share(account.tenant.name), front.queue)

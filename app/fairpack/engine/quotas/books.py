@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.inventory import Inventory
@@ -23,8 +23,6 @@ from fairpack.placement import usage
 
 BLOCKED_SECONDS = 600
 """A pod that let its turn pass gets another after this long, or as soon as it asks again."""
-
-_Key = TypeVar("_Key")
 
 
 class Holding(NamedTuple):
@@ -56,8 +54,8 @@ class Books:
         """Those with a member admitted."""
         self.queues: dict[QueueKey, Queue] = {}
         self.queue_of: dict[str, Queue] = {}
-        self.rivals: Counter[Account] = Counter()
-        """The tenants that have queues, with how many."""
+        self.rivals: dict[Account, dict[Queue, None]] = {}
+        """The tenants that have queues, with those queues in the order they began."""
         self.blocked = Deadlines(clock, BLOCKED_SECONDS)
         self.strays: dict[str, Pod] = {}
         """Pods at the gate that have no reason to wait there."""
@@ -97,6 +95,14 @@ class Books:
         self._set_holding(uid, holding)
         self._set_queue(uid, queue)
 
+    def forget_idle_tenants(self) -> None:
+        """Namespaces come and go, and each would otherwise stay in every report."""
+        now = self.clock()
+        for name, account in list(self.accounts.items()):
+            in_use = account in self.running or account in self.rivals
+            if not in_use and name not in self.directory.declared and account.has_faded(now):
+                del self.accounts[name]
+
     def is_profile_known(self, profile: str | None) -> bool:
         return profile is None or profile in self.settings.speed_profiles
 
@@ -128,7 +134,7 @@ class Books:
         key = QueueKey(account.tenant.name, Shape.of(pod), state, pod.priority, gang_of(pod))
         if (queue := self.queues.get(key)) is None:
             queue = self.queues[key] = Queue(key, account)
-            self.rivals[account] += 1
+            self.rivals.setdefault(account, {})[queue] = None
         queue.add(pod)
         return queue
 
@@ -144,8 +150,9 @@ class Books:
             if uid in self.holdings:
                 old.served_at = self.clock()
             if not old:
-                del self.queues[old.key]
-                _count(self.rivals, old.account, -1)
+                del self.queues[old.key], self.rivals[old.account][old]
+                if not self.rivals[old.account]:
+                    del self.rivals[old.account]
 
     def _set_holding(self, uid: str, holding: Holding | None) -> None:
         old = self.holdings.get(uid)
@@ -160,24 +167,20 @@ class Books:
     def _charge(self, holding: Holding, sign: int) -> None:
         running = self.running.setdefault(holding.account, {})
         for gpu_type, gpus in holding.gpus.items():
-            holding.account.meters[gpu_type].add(sign * gpus, self.clock())
+            holding.account.charge(gpu_type, sign * gpus, self.clock())
             key = holding.shape, gpu_type
             if total := exact_sum(running.pop(key, 0.0), sign * gpus):
                 running[key] = total
         if not running:
             del self.running[holding.account]
         if holding.gang:
-            _count(self.gangs, holding.gang, sign)
+            self.gangs[holding.gang] += sign
+            if not self.gangs[holding.gang]:
+                del self.gangs[holding.gang]
 
 
 def gang_of(pod: Pod) -> Gang | None:
     return (pod.namespace, pod.gang) if pod.gang else None
-
-
-def _count(counter: Counter[_Key], key: _Key, change: int) -> None:
-    counter[key] += change
-    if not counter[key]:
-        del counter[key]
 
 
 def _footprint(node: Node, allocation: Allocation) -> list[tuple[Kind, float]]:

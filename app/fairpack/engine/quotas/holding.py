@@ -1,6 +1,5 @@
 """The backstop for big pods: one node at a time is kept from all others until it has room."""
 
-import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -55,29 +54,27 @@ class NodeHold:
             elif not self._is_still_useful(queue):
                 self.end()
         if self.queue is None:
-            for queue, gpu_type, _ in self.stuck(functools.cache(self._patience_seconds)):
+            for queue, gpu_type, _ in self.stuck(settings.hold_after_seconds, _patience):
                 if node := self._emptiest(queue, gpu_type):
                     self.start(queue, node)
                     break
 
-    def stuck(self, seconds: Callable[[Account], float]) -> Iterator[tuple[Queue, str, Standing]]:
+    def stuck(
+        self, seconds: float, patience: Callable[[Account], float] = lambda _: 1.0
+    ) -> Iterator[tuple[Queue, str, Standing]]:
         """Queues that have long had no room, foremost first, with each type that they are owed."""
         books, now = self._books, self._books.clock()
-        waited = [
-            queue
+        owed = [
+            (queue, types)
             for queue in books.queues.values()
-            if now - max(queue.head.created, queue.hold_failed_at) >= seconds(queue.account)
+            if (waited := now - max(queue.head.created, queue.hold_failed_at)) >= seconds
+            and waited >= seconds * patience(queue.account)
+            and (types := self._owed(queue))
         ]
-        owed = [(queue, types) for queue in waited if (types := self._owed(queue))]
         owed.sort(key=lambda each: (min(each[1].values()), each[0].account.usage(now)))
         for queue, types in owed:
             if not any(self._supply.room(queue.shape, name).any() for name in types):
                 yield from ((queue, name, standing) for name, standing in types.items())
-
-    def _patience_seconds(self, account: Account) -> float:
-        """A hold idles GPUs, so the more of its quota a tenant has, the longer it waits for one."""
-        missing = 1 - account.held(account.meters) / (sum(account.quota.values()) or 1.0)
-        return self._books.settings.hold_after_seconds / max(missing, _LEAST_MISSING)
 
     def _owed(self, queue: Queue) -> dict[str, Standing]:
         """Where the tenant is below its share. Its fastest type comes first."""
@@ -109,3 +106,9 @@ class NodeHold:
         there = filter(None, map(books.holdings.get, books.inventory.allocations_on(node)))
         size = queue.usable(reach)[gpu_type].gpus - NEGLIGIBLE_GPUS
         return node if any(0 < each.gpus.get(gpu_type, 0.0) < size for each in there) else None
+
+
+def _patience(account: Account) -> float:
+    """A hold idles GPUs, so the more of its quota a tenant has, the longer it waits for one."""
+    missing = 1 - account.held(account.meters) / (sum(account.quota.values()) or 1.0)
+    return 1 / max(missing, _LEAST_MISSING)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairpack.engine.quotas.books import Books
-from fairpack.engine.quotas.queue import Queue, State
+from fairpack.engine.quotas.queue import State
 from fairpack.engine.quotas.supply import Supply
 from fairpack.engine.quotas.turns import Planned
 from fairpack.fairness.account import NEGLIGIBLE_GPUS, Account
@@ -17,7 +17,7 @@ from fairpack.fairness.penalty import FragmentationPenalty
 from fairpack.fairness.problem import PodClass, Preferences, Problem, Solution, TenantDemand
 from fairpack.fairness.settings import Mode
 from fairpack.model.constraints import Constraints
-from fairpack.placement.arrays import Bools
+from fairpack.placement.arrays import Bools, Floats
 from fairpack.placement.fragmentation import Fragmentation
 
 
@@ -31,7 +31,7 @@ class ClassKey(NamedTuple):
 class Draft:
     """A problem in the making. A driver may pause between tenants, to keep its loop turning."""
 
-    accounts: Iterator[tuple[Account, list[Queue]]]
+    accounts: Iterator[Account]
     tenants: list[TenantDemand] = field(default_factory=list)
     classes: dict[str, list[ClassKey]] = field(default_factory=dict)
     constraints: set[Constraints] = field(default_factory=set)
@@ -43,18 +43,15 @@ class Planner:
         self._penalty = FragmentationPenalty(books.settings.fragmentation_penalty)
 
     def begin(self) -> Draft:
-        queues: dict[Account, list[Queue]] = {account: [] for account in self._books.running}
-        for queue in self._books.queues.values():
-            if queue.state is not State.BLOCKED:
-                queues.setdefault(queue.account, []).append(queue)
-        accounts = [each for each in queues.items() if each[0].mode is not Mode.OFF]
-        return Draft(iter(sorted(accounts, key=lambda each: each[0].tenant.name)))
+        accounts = {*self._books.running, *self._books.rivals}
+        sharing = (account for account in accounts if account.mode is not Mode.OFF)
+        return Draft(iter(sorted(sharing, key=lambda account: account.tenant.name)))
 
     def add_tenant(self, draft: Draft) -> bool:
         """False once there are no more."""
-        if (each := next(draft.accounts, None)) is None:
+        if (account := next(draft.accounts, None)) is None:
             return False
-        tenant, demand = each[0].tenant, self._demand(*each, draft.constraints)
+        tenant, demand = account.tenant, self._demand(account, draft.constraints)
         keys = sorted(demand, key=lambda key: (sorted(key.gpu_types), key.profile or "", key.cards))
         draft.classes[tenant.name] = keys
         draft.tenants.append(
@@ -84,12 +81,13 @@ class Planner:
     def preferences(self, draft: Draft, problem: Problem) -> Preferences:
         """The bonus is the part of a type's nodes with as many GPUs free as the class needs."""
         settings, penalties = self._books.settings, self._penalties(problem)
-        gains: dict[int, dict[str, float]] = {}
-        for cards in {key.cards for keys in draft.classes.values() for key in keys}:
-            gains[cards] = {
-                name: settings.placement_bonus * self._fit(name, cards) - penalties.get(name, 0.0)
-                for name in problem.capacity
-            }
+        sizes = {key.cards for keys in draft.classes.values() for key in keys}
+        gains: dict[int, dict[str, float]] = {cards: {} for cards in sizes}
+        for name in problem.capacity:
+            free = self._free_by_node(name)
+            for cards, gain in gains.items():
+                fit = float(np.mean(free > cards - NEGLIGIBLE_GPUS)) if len(free) else 0.0
+                gain[name] = settings.placement_bonus * fit - penalties.get(name, 0.0)
         return Preferences(
             previous={name: self._books.account(name).quota for name in draft.classes},
             gain={
@@ -109,9 +107,7 @@ class Planner:
                 planned[tenant, key.gpu_types, key.profile] |= used
         return planned
 
-    def _demand(
-        self, account: Account, queues: list[Queue], constraints: set[Constraints]
-    ) -> dict[ClassKey, float]:
+    def _demand(self, account: Account, constraints: set[Constraints]) -> dict[ClassKey, float]:
         reach, demand = self._supply.reach, defaultdict[ClassKey, float](float)
         for (shape, gpu_type), gpus in self._books.running.get(account, {}).items():
             sizes = reach.usable(shape)
@@ -119,8 +115,8 @@ class Planner:
             profile = shape.profile if self._books.is_profile_known(shape.profile) else None
             demand[ClassKey(frozenset([*sizes, gpu_type]), profile, cards)] += gpus
             constraints.add(shape.constraints)
-        for queue in queues:
-            if queue and (sizes := queue.usable(reach)):
+        for queue in self._books.rivals.get(account, ()):
+            if queue.state is not State.BLOCKED and (sizes := queue.usable(reach)):
                 gpus = queue.gpus(reach)
                 cards = math.ceil(gpus / len(queue) - NEGLIGIBLE_GPUS)
                 demand[ClassKey(frozenset(sizes), queue.shape.profile, cards)] += gpus
@@ -148,11 +144,10 @@ class Planner:
             for name in supply.gpu_types
         }
 
-    def _fit(self, gpu_type: str, cards: int) -> float:
+    def _free_by_node(self, gpu_type: str) -> Floats:
         fleet = self._books.inventory.fleet
         installed = self._supply.by_row(gpu_type, fleet.states.free_milli[fleet.empty_state])
-        roomy = np.count_nonzero(self._supply.free(gpu_type) > cards - NEGLIGIBLE_GPUS)
-        return int(roomy) / max(int(np.count_nonzero(installed)), 1)
+        return self._supply.free(gpu_type)[installed > 0]
 
     def _penalties(self, problem: Problem) -> dict[str, float]:
         if not self._books.settings.fragmentation_penalty:

@@ -59,6 +59,7 @@ class Quotas:
         self.turns.forget_fronts()
 
     def adopt(self, draft: Draft, solution: Solution) -> None:
+        self.books.forget_idle_tenants()
         self.turns.planned = self.planner.apply(draft, solution)
         self.turns.forget_fronts()
 
@@ -74,7 +75,6 @@ class Quotas:
             self.admission.cleared.cancel(uid)
         self.turns.tick()
         self.hold.tick()
-        self.turns.forget_fronts()
 
     def should_gate(self, pod: Pod) -> bool:
         return GATE not in pod.gates and not self.books.is_exempt_from_gate(pod)
@@ -88,7 +88,8 @@ class Quotas:
             if not (is_closed and node == self.hold.node)
             and preemption.may_preempt(self.books, self.supply, pod, node, uids)
         ]
-        if nodes:  # Else it could evict, be refused the room that it made, and evict again.
+        # Else it could evict, be refused the room that it made, and evict again.
+        if any(victims[node] for node in nodes):
             self.admission.cleared.start(pod.uid)
         return nodes
 

@@ -40,7 +40,7 @@ class Reclaimer:
         if hold.queue and self._is_clearing(hold.queue, hold.node):
             return None
         borrowers: dict[tuple[str, float], dict[str, list[Pod]]] = {}
-        for queue, gpu_type, standing in hold.stuck(lambda _: settings.turn_seconds):
+        for queue, gpu_type, standing in hold.stuck(settings.turn_seconds):
             age = settings.reclaim_min_age_seconds
             if standing is not Standing.GUARANTEED:
                 if settings.reclaim_max_run_seconds is None:

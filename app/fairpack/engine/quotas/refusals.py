@@ -1,5 +1,6 @@
 """The sentences for a pod that quotas turn away."""
 
+import functools
 from collections.abc import Collection
 
 from fairpack.model.refusal import Reason, Refusal
@@ -11,6 +12,7 @@ HELD = Refusal(
 )
 
 
+@functools.lru_cache(maxsize=4096)
 def capped(tenant: str, cap: str) -> Refusal:
     return Refusal(
         Reason.QUOTA,
@@ -19,6 +21,7 @@ def capped(tenant: str, cap: str) -> Refusal:
     )
 
 
+@functools.lru_cache(maxsize=4096)
 def over_share(tenant: str) -> Refusal:
     return Refusal(
         Reason.QUOTA,

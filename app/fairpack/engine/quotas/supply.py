@@ -1,6 +1,7 @@
 """The free GPUs of each type, and where a pod has room now."""
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 
@@ -39,10 +40,13 @@ class Supply:
         self._refresh()
         return self._most_free[self._places[gpu_type]]
 
-    def last_gain(self, gpu_type: str) -> int:
-        """The fleet's version when a node with this type free last gained room."""
-        self._refresh()
-        return self._gains[self._places[gpu_type]]
+    def last_gains(self) -> dict[str, int]:
+        """By type: the fleet's version when a node with some of it free last gained room."""
+        fleet = self._inventory.fleet
+        is_rebuilt = self._reach.version != fleet.hardware_version
+        if is_rebuilt or fleet.gained_at.max(initial=0) > self._version:
+            self._refresh()
+        return self._gains
 
     def by_row(self, gpu_type: str, device_milli: Floats) -> Floats:
         """Sums a figure, given by row and device in thousandths, over the devices of one type."""
@@ -83,7 +87,7 @@ class Supply:
         self._kinds = np.array([[kind.gpu_type == name for name in names] for kind in kinds], bool)
         self._mixed = self._kinds[fleet.kind].any(axis=1).sum(axis=1) > 1
         self._free = np.zeros((len(names), len(fleet.nodes)))
-        self._gains = [fleet.version] * len(names)
+        self._gains = dict.fromkeys(names, fleet.version)
         self._version = -1
 
     def _refresh(self) -> None:
@@ -96,6 +100,6 @@ class Supply:
         free = np.einsum("rd,rdt->tr", free_milli, self._kinds[fleet.kind[rows]]) / WHOLE
         self._free[:, rows] = free
         self._most_free: list[float] = self._free.max(axis=1, initial=0.0).tolist()
-        for place in free[:, fleet.gained_at[rows] > self._version].any(axis=1).nonzero()[0]:
-            self._gains[place] = fleet.version
+        gained = free[:, fleet.gained_at[rows] > self._version].any(axis=1)
+        self._gains |= dict.fromkeys(compress(self._places, gained), fleet.version)
         self._version = fleet.version

@@ -1,6 +1,9 @@
 """Whose turn it is on each GPU type, while GPUs are too few for all who wait."""
 
-from collections.abc import Collection, Iterator, Mapping
+import heapq
+import itertools
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fairpack.engine.quotas.books import Books
@@ -30,6 +33,7 @@ class Front(NamedTuple):
     """A node with room for them. The answer stands until it changes."""
     is_last_room: bool
     found_at: int
+    charges: int
 
 
 class Turns:
@@ -41,18 +45,28 @@ class Turns:
         self.unwoken: dict[str, Pod] = {}
         """Pods whose turn has come, and that kube-scheduler should try."""
         self._fronts: dict[str, tuple[int, Front | None]] = {}
+        self._usages: dict[Account, tuple[int, float]] = {}
+        self._waiting_gpus = 0.0
         self._called: dict[Queue, float] = {}
 
-    def front(self, gpu_type: str) -> Front | None:
-        gain = self._supply.last_gain(gpu_type)
-        seen_gain, front = self._fronts.get(gpu_type, (-1, None))
-        if seen_gain != gain or (front and not self._stands(front, gpu_type)):
-            front = self._find_front(gpu_type)
-            self._fronts[gpu_type] = gain, front
-        return front
+    def fronts(self, gpu_types: Iterable[str]) -> Iterator[tuple[str, Front]]:
+        """Those of the types that are contended, each with its foremost waiting pods."""
+        gains, changed_at = self._supply.last_gains(), self._books.inventory.fleet.changed_at
+        for name in gpu_types:
+            seen_gain, front = self._fronts.get(name, (-1, None))
+            is_stale = front and (
+                changed_at[front.row] > front.found_at or not self._stands(front, name)
+            )
+            if is_stale or seen_gain != gains[name]:
+                front = self._find_front(name)
+                self._fronts[name] = gains[name], front
+            if front:
+                yield name, front
 
     def forget_fronts(self) -> None:
         self._fronts.clear()
+        self._usages.clear()
+        self._waiting_gpus = 0.0
 
     def call(self, queue: Queue, refused: Pod | None = None) -> None:
         """Room is being kept for the queue, which has `turn_seconds` to take it."""
@@ -98,56 +112,76 @@ class Turns:
         return books.catalog.steered(profile, allowed, planned)
 
     def _stands(self, front: Front, gpu_type: str) -> bool:
-        account, now = front.queue.account, self._books.clock()
-        return bool(
-            front.queue
-            and self._books.inventory.fleet.changed_at[front.row] <= front.found_at
-            and account.standing(gpu_type, front.size, now) is front.standing
-            and not account.broken_cap({gpu_type: front.size})
+        account = front.queue.account
+        return bool(front.queue) and (
+            account.charges == front.charges
+            or (
+                account.standing(gpu_type, front.size, self._books.clock()) is front.standing
+                and not account.broken_cap({gpu_type: front.size})
+            )
         )
 
     def _find_front(self, gpu_type: str) -> Front | None:
-        reach, ample = self._supply.reach, set[Shape]()
-        waiting_gpus = None
+        ample, cramped = set[Shape](), set[Shape]()
         for standing, queue, size in self._contenders(gpu_type):
-            if queue.shape in ample or not self._supply.likely_room(queue.shape, gpu_type).any():
+            if queue.shape in ample or queue.shape in cramped:
                 continue
-            waiting_gpus = waiting_gpus or sum(each.gpus(reach) for each in self._active_queues())
-            if self._has_ample_room(queue, waiting_gpus):
+            if not self._supply.likely_room(queue.shape, gpu_type).any():
+                cramped.add(queue.shape)
+            elif self._has_ample_room(queue):
                 ample.add(queue.shape)
                 if len(ample) == _AMPLE_SHAPES:
                     break
             elif len(rows := self._room(queue, gpu_type).nonzero()[0]):
-                version = self._books.inventory.fleet.version
-                return Front(queue, standing, size, int(rows[-1]), len(rows) == 1, version)
+                evidence = self._books.inventory.fleet.version, queue.account.charges
+                return Front(queue, standing, size, int(rows[-1]), len(rows) == 1, *evidence)
+            elif self._hold.queue is None or self._hold.queue.shape != queue.shape:
+                cramped.add(queue.shape)
         return None
 
     def _contenders(self, gpu_type: str) -> Iterator[tuple[Standing, Queue, float]]:
-        """By standing, then by the tenant's usage, then by priority and age."""
-        most_free = self._supply.most_free(gpu_type)
-        reach, now = self._supply.reach, self._books.clock()
-        usages: dict[Account, float] = {}
-        ranked = []
-        for queue in self._active_queues() if most_free else ():
-            size, account = queue.usable(reach).get(gpu_type), queue.account
-            if size and size.least_free < most_free:
-                if account not in usages:
-                    usages[account] = account.usage(now)
-                standing = account.standing(gpu_type, size.gpus, now)
-                rank = standing, usages[account], -queue.key.priority, queue.head.created
-                ranked.append((rank, queue, size.gpus))
-        for (standing, *_), queue, gpus in sorted(ranked, key=lambda entry: entry[0]):
-            if not queue.account.broken_cap({gpu_type: gpus}) and gpu_type in self.wanted(queue):
-                yield standing, queue, gpus
+        """By standing, then usage, priority and age. A tenant's queues are read only if reached."""
+        if not (most_free := self._supply.most_free(gpu_type)):
+            return
+        reach, now, order = self._supply.reach, self._books.clock(), itertools.count()
+        heap: list[tuple[Standing, float, float, float, int, Account | Queue]] = [
+            (each.standing(gpu_type, 0, now), self._usage(each), -math.inf, 0, next(order), each)
+            for each in self._books.rivals
+            if each.mode is not Mode.OFF
+        ]
+        heapq.heapify(heap)
+        while heap:
+            standing, usage, *_, entry = heapq.heappop(heap)
+            if isinstance(entry, Queue):
+                gpus = entry.usable(reach)[gpu_type].gpus
+                if not entry.account.broken_cap({gpu_type: gpus}) and gpu_type in self.wanted(
+                    entry
+                ):
+                    yield standing, entry, gpus
+                continue
+            for queue in self._books.rivals[entry]:
+                size = queue.usable(reach).get(gpu_type)
+                if size and size.least_free < most_free and queue.state is not State.BLOCKED:
+                    standing, head = entry.standing(gpu_type, size.gpus, now), queue.head
+                    heapq.heappush(
+                        heap, (standing, usage, -head.priority, head.created, next(order), queue)
+                    )
 
-    def _active_queues(self) -> Iterator[Queue]:
-        for queue in self._books.queues.values():
-            if queue.state is not State.BLOCKED and queue.account.mode is not Mode.OFF:
-                yield queue
+    def _usage(self, account: Account) -> float:
+        charges, usage = self._usages.get(account, (-1, 0.0))
+        if charges != account.charges:
+            usage = account.usage(self._books.clock())
+            self._usages[account] = account.charges, usage
+        return usage
 
-    def _has_ample_room(self, queue: Queue, waiting_gpus: float) -> bool:
+    def _has_ample_room(self, queue: Queue) -> bool:
         """Whether it would still find room if every other waiting pod went first."""
         supply, usable = self._supply, queue.usable(self._supply.reach)
+        waiting_gpus = self._waiting_gpus = self._waiting_gpus or sum(
+            each.gpus(supply.reach)
+            for each in self._books.queues.values()
+            if each.state is not State.BLOCKED and each.account.mode is not Mode.OFF
+        )
         for name in self.wanted(queue):
             if not queue.account.broken_cap({name: usable[name].gpus}):
                 waiting_gpus -= float(supply.free(name) @ supply.likely_room(queue.shape, name))
