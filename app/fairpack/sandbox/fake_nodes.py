@@ -49,7 +49,8 @@ class FakeNodes:
         self._admission_seconds = admission_seconds
         self._specs: dict[str, GpuSpec] = {}
         self._stopped = threading.Event()
-        self._busy = threading.Lock()
+        self.admitting = threading.Lock()
+        """Held while a pod is admitted. Hold it to pause the kubelet."""
         self._version = 0
 
     def __enter__(self) -> Self:
@@ -59,7 +60,7 @@ class FakeNodes:
     def __exit__(self, *_: object) -> None:
         # The thread itself ends at its next event; a blocked read cannot be interrupted.
         self._stopped.set()
-        with self._busy:
+        with self.admitting:
             pass
 
     def add(
@@ -93,7 +94,7 @@ class FakeNodes:
         admitted = set()
         for pod in self._api.watch("pods", _WATCH_SECONDS, fieldSelector="spec.nodeName!="):
             metadata = pod["metadata"]
-            with self._busy:
+            with self.admitting:
                 if self._stopped.is_set():
                     return
                 if pod["spec"]["nodeName"] not in self._specs:

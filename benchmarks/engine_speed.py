@@ -1,0 +1,82 @@
+"""How the engine alone scales, in CPU time and memory.
+
+python -m benchmarks.engine_speed
+"""
+
+import random
+import statistics
+import time
+import tracemalloc
+from dataclasses import replace
+
+from benchmarks import packing
+from fairpack.model.pod import Pod
+from fairpack.model.request import Arrangement, CardRules
+from fairpack.placement import usage
+from fairpack.placement.cards import CardChooser
+from fairpack.simulator import experiments, scenario
+from tests import builders
+
+LOAD = 0.5
+SHAPES = 10_000
+
+
+def place_all(engine, requests, *, keep=True):
+    seconds = []
+    for number, request in enumerate(requests):
+        pod = Pod(uid=str(number), name="", request=request)
+        began = time.thread_time()
+        engine.place(pod)
+        seconds.append(time.thread_time() - began)
+        if not keep:
+            engine.forget_pod(pod.uid)
+    return seconds
+
+
+def megabytes():
+    return tracemalloc.get_traced_memory()[0] / 1e6
+
+
+def scaling():
+    nodes, pods = packing.inputs("default")
+    for copies in (1, 10):
+        fleet = [replace(node, name=f"{node.name}-{n}") for node in nodes for n in range(copies)]
+        filled = experiments.fill(fleet, pods, LOAD, seed=0)
+        requests = [job.request for job in filled.jobs]
+        mean_us = 1e6 * statistics.mean(place_all(builders.engine(*filled.nodes), requests))
+        tracemalloc.start()
+        place_all(engine := builders.engine(*filled.nodes), requests)
+        size = len(engine.inventory.nodes)
+        print(f"{size} nodes: {mean_us:.0f} us a decision, {megabytes():.0f} MB")
+        tracemalloc.stop()
+
+
+def distinct_shapes():
+    rng, engine = random.Random(0), builders.engine(*packing.inputs("default")[0])
+    tracemalloc.start()
+    for part in range(1, 5):
+        sizes = (
+            (1000 + part * SHAPES + n, 1024, 1, rng.randint(1, 999)) for n in range(SHAPES // 4)
+        )
+        place_all(engine, [scenario.job("", *size).request for size in sizes], keep=False)
+        print(f"{part * SHAPES // 4} distinct shapes: {megabytes():.0f} MB")
+    tracemalloc.stop()
+
+
+def five_instances(repeats=1000):
+    node, chooser = builders.mig_node("a"), CardChooser()
+    rules = CardRules(arrangement=Arrangement.TOPOLOGY)
+    request = builders.request(builders.claim(5, mib=4000), rules=rules)
+    began = time.thread_time()
+    for _ in range(repeats):
+        grants = chooser.choose(node, usage.rooms_left(node, []), request)
+    milliseconds = 1000 * (time.thread_time() - began) / repeats
+    print(
+        f"five instances on {len({g.device for g in grants})} cards: {milliseconds:.2f} ms a node"
+    )
+
+
+if __name__ == "__main__":
+    five_instances()
+    scaling()
+    distinct_shapes()
