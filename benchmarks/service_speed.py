@@ -57,18 +57,26 @@ def throughput(plane, args, nodes, pods):
                     processes, config = [replica.process], scheduler_config.own_profile(replica.url)
                 processes.append(cluster.start_scheduler(config))
                 before = [cpu_seconds(process) for process in processes]
-                while plane.api.list("pods", fieldSelector="spec.nodeName=", limit="1"):
+                while not all_tried(plane.api):
                     time.sleep(1)
                 costs = [
                     f"{process.name} {1000 * (cpu_seconds(process) - start) / len(pods):.2f}"
                     for process, start in zip(processes, before, strict=True)
                 ]
-            rates[name].append(binds_per_second(plane.api.list("pods")))
+            rates[name].append(
+                binds_per_second(plane.api.list("pods", fieldSelector="spec.nodeName!="))
+            )
             print(f"{name:18}{rates[name][-1]:5.0f} pods/s; CPU ms a pod: {', '.join(costs)}")
             plane.api.delete_all("pods")
     ours = rates.pop("fairpack")
     for name, theirs in rates.items():
         print(f"fairpack / {name}: {statistics.median(np.divide(ours, theirs)):.2f}")
+
+
+def all_tried(api):
+    """Left to itself, kube-scheduler spreads pods until a few of the largest fit nowhere."""
+    unbound = api.list("pods", fieldSelector="spec.nodeName=", limit="100")
+    return all("conditions" in pod["status"] for pod in unbound)
 
 
 def binds_per_second(pods):
