@@ -46,6 +46,15 @@ def test_a_lock_that_serves_no_pod_is_taken_over(cluster):
         assert holder(cluster, name) == name
 
 
+def test_the_lock_of_a_bind_that_crashed_is_removed_and_a_live_one_is_kept(cluster, eventually):
+    cluster.create(hami_pod("unbound"), pod("starting", nodeName="busy"))
+    for node, name in (("busy", "starting"), ("crashed", "unbound")):
+        cluster.create(hami_node(node, annotations={LOCK: lock_for(name, minutes_ago=1)}))
+    cluster.serve()
+    eventually(lambda: not holder(cluster, "crashed"))
+    assert holder(cluster, "busy") == "starting"
+
+
 def test_a_live_lock_fails_the_bind_by_name_and_holds_up_no_other_node(cluster):
     locked = hami_node("locked", annotations={LOCK: lock_for("slow")})
     cluster.create(locked, hami_node("free"), pod("slow", nodeName="locked"))

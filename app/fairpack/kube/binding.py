@@ -33,7 +33,7 @@ class BindError(FairpackError):
 class Binder:
     def __init__(self, api: Api, engine: Engine, leads: Callable[[], bool]) -> None:
         self._api, self._engine, self._leads = api, engine, leads
-        self._locks = NodeLocks(api, leads)
+        self.locks = NodeLocks(api, leads)
         self.in_flight: dict[str, asyncio.Task[str | None]] = {}
         self.in_doubt: set[str] = set()
         """The pods whose Binding got no answer, so that their reservations must not expire."""
@@ -61,7 +61,7 @@ class Binder:
         pod, node, allocation = self._confirm(uid, node_name)
         if not lock.needed(node, allocation):
             return await self._commit(pod, node, allocation, deadline)
-        async with self._locks.handed_to(pod, node_name, deadline):
+        async with self.locks.handed_to(pod, node_name, deadline):
             # The pod or its card may have gone during the wait.
             return await self._commit(*self._confirm(uid, node_name), deadline)
 

@@ -7,6 +7,7 @@ from fairpack.engine import Engine
 from fairpack.kube.api import Api, Object
 from fairpack.kube.watch import Watch
 from fairpack.stacks import Reader
+from fairpack.stacks.hami import lock
 
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _REMEMBERED_DEPARTURES = 20_000
@@ -16,11 +17,13 @@ class Mirror:
     def __init__(self, api: Api, reader: Reader, engine: Engine, *, watch_seconds: int = 30):
         self._reader, self._engine = reader, engine
         self._departed: OrderedDict[str, None] = OrderedDict()
+        self.locks: dict[str, str] = {}
+        """The node locks that are held, by node."""
         self.nodes = Watch(
             api,
             "/api/v1/nodes",
-            update=lambda obj: engine.set_node(reader.node(obj)),
-            delete=engine.remove_node,
+            update=self._update_node,
+            delete=self._delete_node,
             seconds=watch_seconds,
         )
         self.pods = Watch(
@@ -48,6 +51,16 @@ class Mirror:
 
     async def run(self) -> None:
         await asyncio.gather(self.nodes.run(), self.pods.run())
+
+    def _update_node(self, obj: Object) -> None:
+        self._engine.set_node(node := self._reader.node(obj))
+        self.locks.pop(node.name, None)
+        if held := obj["metadata"].get("annotations", {}).get(lock.KEY):
+            self.locks[node.name] = held
+
+    def _delete_node(self, name: str) -> None:
+        self._engine.remove_node(name)
+        self.locks.pop(name, None)
 
     def _update_pod(self, obj: Object) -> None:
         if pod := self._reader.pod(obj):

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 5.0
 """How long a bind waits for any one holder."""
 _UNLOCK_ATTEMPTS = 5
+_SWEEP_SECONDS = 10.0
 
 
 class LockError(FairpackError):
@@ -52,6 +53,17 @@ class NodeLocks:
                 raise
             finally:
                 queue.pods.remove(pod)
+
+    async def sweep(self, seen: Mapping[str, str]) -> None:
+        """Removes the locks, of those `seen` by node, that a crash or a deleted pod left behind."""
+        while True:
+            for node, value in list(seen.items()):
+                held = lock.parse(value)
+                if held.outlasted_bind(time.time()) and node not in self._queues:
+                    with contextlib.suppress(ApiError):
+                        if not await self._stands(held, node, _Queue()):
+                            await self._unlock(node, value)
+            await asyncio.sleep(_SWEEP_SECONDS)
 
     async def _lock(self, node: str, value: str, queue: _Queue, deadline: float) -> None:
         obstacle, since = f"too many pods are waiting to start on node {node}", time.monotonic()
@@ -87,11 +99,11 @@ class NodeLocks:
         if not held.name:
             return True
         holder = await self._api.find(pod_path(held.namespace, held.name))
-        return (
-            holder is not None
-            and holder["spec"].get("nodeName", node) == node
-            and holder["status"].get("phase") not in ("Succeeded", "Failed")
-        )
+        if holder is None or holder["status"].get("phase") in ("Succeeded", "Failed"):
+            return False
+        if bound_to := holder["spec"].get("nodeName"):
+            return bool(bound_to == node)
+        return not held.outlasted_bind(time.time())
 
     async def _unlock(self, node: str, value: str) -> None:
         for _, delay in zip(range(_UNLOCK_ATTEMPTS), backoff(), strict=False):

@@ -48,6 +48,7 @@ class Service:
         self.duties: list[Loop] = [self._expire, lambda: waking.wake_pods(api, self.engine)]
         """What the leader runs, from its fresh view until its term ends."""
         self.duties += [self.events.run, self.outcomes.tidy]
+        self.duties.append(lambda: self.binder.locks.sweep(self.mirror.locks))
         self.tenants = Tenants(api, self.engine.quotas, watch_seconds=settings.watch_seconds)
         self.loops.append(self.tenants.run)
         self.duties += quota_duties(api, self.engine, self.tenants, self.events)

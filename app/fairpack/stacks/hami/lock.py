@@ -14,6 +14,8 @@ from fairpack.stacks.values import MISSHAPEN, seconds
 
 KEY = "hami.io/mutex.lock"
 TIMEOUT_SECONDS = 300
+BIND_SECONDS = 30
+"""kube-scheduler gives up on a bind after this long."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,9 @@ class Lock:
     def expired(self, now: float) -> bool:
         """A time far in the future is as stale as one far in the past."""
         return abs(now - self.since) > TIMEOUT_SECONDS
+
+    def outlasted_bind(self, now: float) -> bool:
+        return abs(now - self.since) > BIND_SECONDS
 
 
 def needed(node: Node, allocation: Allocation) -> bool:
