@@ -18,8 +18,10 @@ from fairpack.simulator import ceiling, experiments, generate, replay, traces
 PRICED = "fgd-priced"
 UNSEEN_SHAPES = range(101, 113)
 """Shapes 0 to 15 were used in choosing the constants of `fgd-priced`; these were not."""
+PAST_FULL = 1.01
+"""Enough for the figures up to 100% load: a seed's pods begin the same at any load."""
 CHURN_PODS = 60_000
-MIG_CHURN_PODS = 5_000
+MIG_CHURN_PODS = 4_000
 MIG_LOAD = 1.0
 
 with (Path(__file__).parent / "reference/published_allocation.csv").open() as file:
@@ -94,7 +96,7 @@ def published(runs):
 
 def priced(runs):
     def figures(trace):
-        ours, fgd = runs(trace, PRICED), runs(trace, "fgd")
+        ours, fgd = runs(trace, PRICED), runs(trace, "fgd", load=PAST_FULL)
         return (
             *(trace, ours.allocated_at_100, ours.allocated_at_100 - paper(trace, "fgd", 100)),
             *(ours.allocated_at_end, ours.allocated_at_end - paper(trace, "fgd", 130)),
@@ -109,7 +111,9 @@ def priced(runs):
 
 def generated(runs):
     def figures(shape):
-        ours, fgd = (runs(shape, policy, load=1.02).allocated_at_100 for policy in (PRICED, "fgd"))
+        ours, fgd = (
+            runs(shape, policy, load=PAST_FULL).allocated_at_100 for policy in (PRICED, "fgd")
+        )
         return shape, ours, fgd, ours - fgd
 
     table(("Shape", f"`{PRICED}`", "`fgd`", "Difference"), map(figures, UNSEEN_SHAPES))
@@ -117,7 +121,7 @@ def generated(runs):
 
 def churn(runs):
     heading("Policy", "GPU demand refused", "8-GPU pods refused", "Mean allocated")
-    for policy in (PRICED, "fgd", "best-fit"):
+    for policy in (PRICED, "fgd"):
         ours = runs("default", policy, load=0.95, churn=CHURN_PODS)
         big = 100 * ours.eight_gpu_pods_refused / ours.eight_gpu_pods
         row(f"`{policy}`", ours.gpu_demand_refused, big, ours.mean_allocated)

@@ -29,6 +29,9 @@ from fairpack.web import scheduler_config
 from tests import manifests
 from tests.e2e.cluster import Cluster, bound_share
 
+QUEUE_PAUSE_SECONDS = 0.001
+"""Less than kube-scheduler spends on a pod between two calls."""
+
 idle_app = FastAPI()
 
 
@@ -93,6 +96,10 @@ def filter_latency(plane, args, nodes, pods):
     """Round trips on one connection, beside a FastAPI handler that only parses the same body."""
     names, port = [node["metadata"]["name"] for node in nodes], free_port()
     too_big = [manifests.share_pod(f"big-{index}", 1000, 16) for index in range(len(pods))]
+    pause = QUEUE_PAUSE_SECONDS if args.queued else 0
+    if args.queued:
+        plane.api.create_all(pods)
+        pods = plane.api.list("pods")
     command = [sys.executable, "-m", "uvicorn", "benchmarks.service_speed:idle_app"]
     options = [f"--port={port}", "--no-access-log", "--timeout-keep-alive=120"]
     with Cluster(plane) as cluster, plane.processes.start("idle", command + options) as idle:
@@ -101,7 +108,7 @@ def filter_latency(plane, args, nodes, pods):
         connections = [http.client.HTTPConnection("127.0.0.1", port) for port in ports]
         for outcome, batch in (("placed", pods), ("refused", too_big)):
             bodies = (orjson.dumps({"Pod": p, "Nodes": None, "NodeNames": names}) for p in batch)
-            times = [[round_trip_ms(each, body) for each in connections] for body in bodies]
+            times = [[round_trip_ms(each, body, pause) for each in connections] for body in bodies]
             for percentile in (50, 99):
                 ours, theirs = np.percentile(times, percentile, axis=0)
                 print(
@@ -110,7 +117,10 @@ def filter_latency(plane, args, nodes, pods):
                 )
 
 
-def round_trip_ms(connection, body):
+def round_trip_ms(connection, body, pause):
+    resume = time.perf_counter() + pause
+    while time.perf_counter() < resume:  # Sleeping would add the time to wake up to both sides.
+        pass
     began = time.perf_counter()
     connection.request("POST", "/filter", body)
     reply = connection.getresponse().read()
@@ -150,6 +160,7 @@ def main():
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--nodes", type=int, default=1213)
     parser.add_argument("--pods", type=int, help="waiting pods; 2,000, or one a node for startup")
+    parser.add_argument("--queued", action="store_true", help="filter pods that the watch has seen")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--policy", choices=placement.POLICIES, default=placement.DEFAULT_POLICY)
     args = parser.parse_args()

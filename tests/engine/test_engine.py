@@ -195,6 +195,17 @@ class TestFilter:
         assert words in refusal.message
 
 
+def test_looking_ahead_scores_the_next_pending_pod_and_reserves_nothing():
+    first, second = pod(claim()), pod(claim(2))
+    cluster = engine(counted_node("a"), known_mix=[first.request])
+    for pending in (first, second):
+        cluster.observe_pod(pending)
+    cluster.look_ahead(first.uid)
+    assert (len(cluster.scoreboard), free_gpus(cluster)) == (1, 8)
+    cluster.place(second)
+    assert len(cluster.scoreboard) == 1
+
+
 class TestWaking:
     def test_a_refused_pod_is_due_once_when_there_is_room_for_it(self):
         cluster = engine(counted_node("a", gpus=2))

@@ -11,6 +11,7 @@ from fairpack.engine import refusals
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.hardware import Hardware
 from fairpack.engine.inventory import Inventory
+from fairpack.engine.lineup import Lineup
 from fairpack.engine.quotas import Quotas
 from fairpack.engine.tiers import Tiers
 from fairpack.engine.waiting import WaitingRoom
@@ -54,7 +55,7 @@ class Engine:
         # Pods known only from a verb, which may have been deleted before kube-scheduler asked.
         self._unreported = Deadlines(clock, reservation_seconds)
         self._popularity = popularity
-        self._waiting = WaitingRoom()
+        self._waiting, self._lineup = WaitingRoom(), Lineup()
         fleet = self.inventory.fleet
         chosen = policies.ALL_POLICIES[policy](fleet, popularity=popularity, seed=seed)
         self._scoreboard = Scoreboard(fleet, chosen, self.mix)
@@ -86,9 +87,12 @@ class Engine:
         if pod.node:
             self.reservations.cancel(pod.uid)
             self._waiting.discard(pod.uid)
+            self._lineup.discard(pod.uid)
             self.inventory.hold(pod.uid, Allocation(pod.node, pod.request, pod.grants))
         elif not known and pod.was_refused and not pod.problem:
             self._waiting.add(pod, version=0)
+        elif not known:
+            self._lineup.add(pod.uid)
 
     def forget_pod(self, uid: str) -> None:
         """The pod has finished or is deleted."""
@@ -96,6 +100,7 @@ class Engine:
         self._unreported.cancel(uid)
         self.mix.forget(uid)
         self._waiting.discard(uid)
+        self._lineup.discard(uid)
         self.reservations.cancel(uid)
         self.inventory.hold(uid, None)
         self.quotas.books.update(uid)
@@ -136,6 +141,12 @@ class Engine:
         names = self.inventory.fleet.names(ranking[: 2 ** (TOP_SCORE - 1) - 1])
         scores = {name: TOP_SCORE - rank.bit_length() for rank, name in enumerate(names, 1)}
         return scores | {placed.node: TOP_SCORE}
+
+    def look_ahead(self, uid: str) -> None:
+        """Scores the pod behind this one now, while kube-scheduler is busy, so it need not wait."""
+        pod = self.pods.get(self._lineup.discard(uid) or "")
+        if pod and pod.request.claims and not (pod.node or pod.problem):
+            self.scoreboard.prepare(pod.request)
 
     def confirm(self, uid: str, node: str) -> Allocation | Refusal:
         """Checks again, just before the bind. If kube-scheduler chose otherwise, the pod moves."""

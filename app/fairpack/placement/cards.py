@@ -23,10 +23,21 @@ class CardChooser:
         self.spot_table = functools.lru_cache(maxsize=128)(build)
 
     def choose(
-        self, node: Node, rooms: dict[str, Room], request: Request, first: str | None = None
+        self, node: Node, rooms: dict[str, Room], request: Request
     ) -> tuple[Grant, ...] | None:
-        """Grants for all of the request's claims, or None. Device `first` is tried first."""
-        return _Search(self, node, request, first).complete(rooms, request.claims, ())
+        """Grants for all of the request's claims, or None."""
+        return _Search(self, node, request).complete(rooms, request.claims, ())
+
+    def grant(self, device: Device, free: Room, request: Request) -> tuple[Grant, ...] | None:
+        """The same for a request of one card, when the policy has chosen the card."""
+        (claim,) = request.claims
+        need = room.need_of(claim, device.kind)
+        if not (need and need.fits(free) and request.accepts(device.kind)):
+            return None
+        if not need.profiles:
+            return (_grant(claim, _Candidate(device, need, ()), None),)
+        spots = self.spot_table(device.kind, need.profiles).spots[free.amount]
+        return (_grant(claim, _Candidate(device, need, spots), spots[0]),) if spots else None
 
 
 class _Candidate(NamedTuple):
@@ -40,8 +51,8 @@ class _Candidate(NamedTuple):
 class _Search:
     """Serves the claims in container order, and backs up when a later one finds no room."""
 
-    def __init__(self, chooser: CardChooser, node: Node, request: Request, first: str | None):
-        self._chooser, self._node, self._request, self._first = chooser, node, request, first
+    def __init__(self, chooser: CardChooser, node: Node, request: Request) -> None:
+        self._chooser, self._node, self._request = chooser, node, request
         self._rules = request.rules or _NO_RULES
         self._devices = {device.id: device for device in node.devices}
         self._tries_left = SEARCH_LIMIT
@@ -92,7 +103,6 @@ class _Search:
             if arrangement is Arrangement.SPREAD:
                 return card not in reusable, -free_gpus, -free.slots
             return (
-                card != self._first,
                 card not in reusable,
                 topology.connectedness(card, list(rooms), links) if keeps_good_links else 0,
                 candidate.spots[0].cost if candidate.spots else 0,

@@ -13,6 +13,7 @@ from fairpack.placement.fleet import Fleet
 from fairpack.placement.mix import Mix, Workload
 from fairpack.placement.moves import MoveFinder, names_the_card
 from fairpack.placement.policy import Policy
+from fairpack.placement.room import Room
 
 CACHE_BYTES = 128 << 20
 CACHE_SHAPES = 1024
@@ -40,6 +41,9 @@ class Scoreboard:
     def __len__(self) -> int:
         return len(self._sheets)
 
+    def prepare(self, request: Request) -> None:
+        self._sheet(request)
+
     def fits(self, request: Request) -> Bools:
         """By row: whether the node has room now."""
         has_move: Bools = np.isfinite(self._sheet(request).costs[0]).any(axis=1)
@@ -62,8 +66,11 @@ class Scoreboard:
             move = tied[0]
         row, column = divmod(int(move), sheet.costs.shape[2])
         node = self._fleet.nodes[row]
-        card = node.devices[column].id if names_the_card(request) else None
-        grants = self._chooser.choose(node, self._fleet.rooms(row), request, card)
+        if names_the_card(request):
+            free = Room(*self._fleet.room[row, column].tolist())
+            grants = self._chooser.grant(node.devices[column], free, request)
+        else:
+            grants = self._chooser.choose(node, self._fleet.rooms(row), request)
         return None if grants is None else Allocation(node.name, request, grants)
 
     def costs(self, request: Request) -> Floats:

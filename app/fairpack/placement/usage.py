@@ -50,10 +50,20 @@ def footprint(node: Node, allocation: Allocation) -> dict[Kind, float]:
     for device in node.devices:
         empty = room.capacity(device.kind, device.units)
         if rooms[device.id] != empty:
-            # Slots are left out: taking a card's only slot says nothing about the size asked for.
-            left = rooms[device.id]._replace(slots=empty.slots)
-            sizes[device.kind] += device.gpus - room.free_gpus(left, device.kind)
+            sizes[device.kind] += _gpus_taken(empty, rooms[device.id], device.kind)
     return dict(sizes)
+
+
+def size(grant: Grant, kind: Kind) -> float:
+    """The footprint of a pod's only grant."""
+    empty = room.capacity(kind, grant.amount)
+    return _gpus_taken(empty, room.without(empty, grant, kind), kind)
+
+
+def _gpus_taken(empty: Room, left: Room, kind: Kind) -> float:
+    # Slots are left out: taking a card's only slot says nothing about the size asked for.
+    left = Room(left.amount, left.cores, empty.slots)
+    return room.free_gpus(empty, kind) - room.free_gpus(left, kind)
 
 
 def _holds(free: Room, grant: Grant) -> bool:

@@ -1,5 +1,6 @@
 """The extender's verbs: kube-scheduler's arguments in, its result out."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ class CallError(FairpackError):
 async def filter_nodes(service: Service, args: Object) -> Object:
     pod, offered = waiting_pod(service, args), _offered(args)
     verdict = service.engine.filter(pod, offered, advisory=service.settings.mode == "advisory")
+    asyncio.get_running_loop().call_soon(service.engine.look_ahead, pod.uid)  # After the reply.
     if not isinstance(verdict, Refusal):
         service.outcomes.passed(pod)
         return _passing(verdict, args)

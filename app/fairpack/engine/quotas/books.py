@@ -186,6 +186,10 @@ def gang_of(pod: Pod) -> Gang | None:
 def _footprint(node: Node, allocation: Allocation) -> list[tuple[Kind, float]]:
     """`usage.footprint`, with cards renamed by order of use so that like pods share an answer."""
     devices, grants = node.devices, allocation.grants
+    if len(grants) == 1:
+        for device in devices:
+            if device.id == grants[0].device:
+                return [(device.kind, usage.size(grants[0], device.kind))]
     granted = {grant.device for grant in grants}
     used = [device for device in devices if device.id in granted]
     names = {device.id: str(number) for number, device in enumerate(used)}
