@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,8 @@ def _parse(content: bytes) -> Problem:
         raise ValueError(f"more than {MAX_TENANTS} tenants")
     _refuse_repeats("tenant", (tenant.name for tenant in problem.tenants))
     _refuse_unknown_types(problem)
-    return problem
+    # Where several answers are equally fair, the order of keys must not choose among them.
+    return replace(problem, capacity=dict(sorted(problem.capacity.items())))
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
