@@ -71,3 +71,19 @@ def test_who_is_never_evicted(case):
     cluster, _, reclaimer = borrowed(**case)
     cluster.wait(100 * HOUR)
     assert reclaimer.plan() is None
+
+
+def test_nothing_more_is_evicted_for_a_pod_that_left_its_room_unused():
+    cluster, _, reclaimer = borrowed()
+    cluster.wait(HOUR)
+    plan = reclaimer.plan()
+    cluster.quotas.hold.start(plan.claimant, plan.node)
+    cluster.finish(*plan.victims)
+    replacements = cluster.submit("red", 2)
+    cluster.attempt(replacements[0])
+    cluster.wait(11)
+    assert [cluster.attempt(pod) for pod in replacements] == ["a", "a"]
+    cluster.wait(HOUR)
+    cluster.wait(HOUR)
+    assert cluster.report("blue").unmet == {"no_room": 2}
+    assert reclaimer.plan() is None

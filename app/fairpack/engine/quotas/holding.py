@@ -49,7 +49,7 @@ class NodeHold:
         now, settings = self._books.clock(), self._books.settings
         if queue := self.queue:
             if now - self._since >= settings.hold_seconds:
-                queue.hold_failed_at = now  # It waits again, while others get their chance.
+                queue.helped_from = now  # It waits again, while others get their chance.
                 self.end()
             elif not self._is_still_useful(queue):
                 self.end()
@@ -67,7 +67,7 @@ class NodeHold:
         owed = [
             (queue, types)
             for queue in books.queues.values()
-            if (waited := now - max(queue.head.created, queue.hold_failed_at)) >= seconds
+            if (waited := now - max(queue.head.created, queue.helped_from)) >= seconds
             and waited >= seconds * patience(queue.account)
             and (types := self._owed(queue))
         ]

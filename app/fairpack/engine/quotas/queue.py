@@ -31,7 +31,8 @@ class Queue:
         self.shape, self.state = key.shape, key.state
         self.served_at = float("-inf")
         """When a pod last left it for a node."""
-        self.hold_failed_at = float("-inf")
+        self.helped_from = float("-inf")
+        """Its wait for a held node or an eviction counts from no earlier than this."""
         self._pods: dict[str, Pod] = {}
         self._in_order = True
         self._reach: Reach | None = None

@@ -18,6 +18,8 @@ from fairpack.placement.arrays import Bools
 
 _AMPLE_SHAPES = 8
 """Once so many of the foremost shapes have ample room, a type counts as uncontended."""
+_DISTRUST_SECONDS = 24 * 3600
+"""Pods that let a turn pass may be blocked still, so nothing is drained for them this long."""
 
 Planned = Mapping[tuple[str, frozenset[str], str | None], Collection[str]]
 """The types that the solver used, by tenant, usable types and speed profile."""
@@ -84,6 +86,8 @@ class Turns:
         for uid in books.blocked.overdue():
             books.blocked.cancel(uid)
             books.update(uid)
+            if queue := books.queue_of.get(uid):
+                queue.helped_from = books.clock() + _DISTRUST_SECONDS
         for queue, since in list(self._called.items()):
             if not queue or queue.served_at >= since or not self.has_room(queue):
                 del self._called[queue]
