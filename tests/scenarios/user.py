@@ -36,6 +36,7 @@ class User(contextlib.ExitStack):
 
     def manifest(self, name, pool, limits, **spec):
         main = {"name": "main", "image": self._image, "command": ["sleep", "3600"]}
+        main["imagePullPolicy"] = "IfNotPresent"
         spec |= {"serviceAccountName": "user", "terminationGracePeriodSeconds": 1}
         spec |= {
             "nodeSelector": {POOL: pool},
