@@ -1,6 +1,6 @@
 """What quotas cost the event loop, on the real engine with the real solver process.
 
-python -m benchmarks.quota_overhead [--nodes 5000] [--tenants 1000]
+python -m benchmarks.quota_overhead [--nodes 5000] [--tenants 100]
 """
 
 import asyncio
@@ -101,24 +101,29 @@ async def filter_latencies(engine, tenants, is_over):
     return latencies
 
 
+async def tick(engine):
+    while True:
+        await asyncio.sleep(0.5)
+        engine.due_for_waking(50)
+
+
 async def measure(nodes, tenants):
     engine = crowded(nodes, tenants)
     activity, solving = engine.quotas.activity, asyncio.create_task(keep_solving(engine.quotas))
-    while not activity.solves:
-        await asyncio.sleep(0.1)
-    during = await filter_latencies(engine, tenants, lambda: activity.solves > 3)
+    ticking = asyncio.create_task(tick(engine))
+    await filter_latencies(engine, tenants, lambda: activity.solves > 1)  # Fills the caches.
+    start = time.monotonic()
+    during = await filter_latencies(engine, tenants, lambda: activity.solves > 4)
     solving.cancel()
-    end = time.monotonic() + 5
-    report(
-        "Filter, no solver",
-        await filter_latencies(engine, tenants, lambda: time.monotonic() > end),
-        "ms",
-    )
+    end = 2 * time.monotonic() - start
+    without = await filter_latencies(engine, tenants, lambda: time.monotonic() > end)
+    ticking.cancel()
+    report("Filter, no solver", without, "ms")
     report(f"Filter, during solves of {activity.last_solve_seconds:.1f} s", during, "ms")
     admission(engine, tenants)
 
 
-def main(nodes: int = 5000, tenants: int = 1000) -> None:
+def main(nodes: int = 5000, tenants: int = typer.Option(100, min=10)) -> None:
     asyncio.run(measure(nodes, tenants))
 
 

@@ -37,6 +37,7 @@ class Queue:
         self._in_order = True
         self._reach: Reach | None = None
         self._usable: dict[str, Size] = {}
+        self._pod_gpus = 0.0
 
     def __len__(self) -> int:
         return len(self._pods)
@@ -56,12 +57,14 @@ class Queue:
     def usable(self, reach: Reach) -> dict[str, Size]:
         if reach is not self._reach:  # Kept here, since hashing a shape for every queue is slow.
             self._reach, self._usable = reach, reach.usable(self.shape)
+            cards = sum(claim.count for claim in self.shape.request.claims if not claim.transient)
+            self._pod_gpus = max((size.gpus for size in self._usable.values()), default=cards)
         return self._usable
 
     def gpus(self, reach: Reach) -> float:
         """What its pods ask for. Those that no node could hold count by their cards."""
-        cards = sum(claim.count for claim in self.shape.request.claims if not claim.transient)
-        return len(self) * max((size.gpus for size in self.usable(reach).values()), default=cards)
+        self.usable(reach)
+        return len(self._pods) * self._pod_gpus
 
     def add(self, pod: Pod) -> None:
         if self._pods and pod.uid not in self._pods:

@@ -180,9 +180,10 @@ class Turns:
 
     def _has_ample_room(self, queue: Queue) -> bool:
         """Whether it would still find room if every other waiting pod went first."""
-        supply, usable = self._supply, queue.usable(self._supply.reach)
+        supply, reach = self._supply, self._supply.reach
+        usable = queue.usable(reach)
         waiting_gpus = self._waiting_gpus = self._waiting_gpus or sum(
-            each.gpus(supply.reach)
+            each.gpus(reach)
             for each in self._books.queues.values()
             if each.state is not State.BLOCKED and each.account.mode is not Mode.OFF
         )
