@@ -25,7 +25,7 @@ def fake_gpus(
 ) -> None:
     """Offer fake GPUs to this node's kubelet, and label the node as the real plugins do."""
     if importlib.util.find_spec("grpc") is None:
-        raise FairpackError("fake-gpus needs grpcio: pip install 'fairpack[fake-gpus]'")
+        raise FairpackError("fake-gpus needs grpcio: install Fairpack with its fake-gpus extra")
     from fairpack.sandbox.api import Api
     from fairpack.sandbox.device_plugin import DevicePlugin
 
