@@ -4,6 +4,7 @@ import json
 import pytest
 
 from fairpack.kube.api import Api, ApiError
+from tests.manifests import pod
 
 NAMESPACE = "/api/v1/namespaces/default"
 
@@ -30,3 +31,16 @@ def test_rejected_credentials_are_loaded_again(control_plane, tmp_path, source):
             return await api.get(NAMESPACE)
 
     assert asyncio.run(scenario())["metadata"]["name"] == "default"
+
+
+def test_a_name_that_no_pod_can_have_finds_no_other_object(control_plane, api):
+    api.create(pod("p.1"))
+
+    async def scenario():
+        async with Api(control_plane.kubeconfig) as client:
+            for name in ("", ".", "..", "p.1/status", "p.1?x", "%2e"):
+                assert await client.find_pod("default", name) is None
+                assert await client.find_pod(name, "p.1") is None
+            return await client.find_pod("default", "p.1")
+
+    assert asyncio.run(scenario())["metadata"]["name"] == "p.1"

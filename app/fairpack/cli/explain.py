@@ -56,14 +56,14 @@ async def _dry_run(cluster: Cluster, file: Path, namespace: str) -> list[Explana
 
 
 async def _live(cluster: Cluster, wanted: str, namespace: str | None) -> Explanation:
-    from fairpack.kube import api, circumstances
+    from fairpack.kube import circumstances
 
     prefix, _, name = wanted.rpartition("/")
     if prefix in ("", "pod", "pods", "po"):  # As `kubectl get -o name` prints it.
         prefix = namespace or cluster.api.namespace
     engine = await cluster.snapshot()
     async with cluster.api:
-        obj = await cluster.api.find(api.pod_path(prefix, name)) if name else None
+        obj = await cluster.api.find_pod(prefix, name)
     if obj is None:
         raise InputError(f"there is no pod {prefix}/{name}{_suggestion(engine, name)}")
     facts = circumstances.read(obj)

@@ -6,6 +6,7 @@ The `kubernetes` package's own calls need a thread each and build a model for ev
 import asyncio
 import contextlib
 import functools
+import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from http import HTTPStatus
@@ -27,6 +28,7 @@ _PAGE_SECONDS = 60.0
 _PAGE_OBJECTS = 500
 _TOKEN_CHECK_SECONDS = 30.0
 _CONNECTIONS = 64
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 
 class ApiError(FairpackError):
@@ -88,6 +90,12 @@ class Api:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
             return None
+
+    async def find_pod(self, namespace: str, name: str) -> Object | None:
+        """For names from anywhere: in a path, one such as `..` would lead to another object."""
+        if _NAME.fullmatch(namespace) and _NAME.fullmatch(name):
+            return await self.find(pod_path(namespace, name))
+        return None
 
     async def create(self, path: str, obj: Object) -> Object:
         return await self.call("POST", path, obj)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from fairpack.kube.api import Api, ApiError, Object, pod_path
+from fairpack.kube.api import Api, ApiError, Object
 from fairpack.kube.waiting import backoff
 from fairpack.model.errors import FairpackError
 from fairpack.model.pod import Pod
@@ -98,7 +98,7 @@ class NodeLocks:
             return False
         if not held.name:
             return True
-        holder = await self._api.find(pod_path(held.namespace, held.name))
+        holder = await self._api.find_pod(held.namespace, held.name)
         if holder is None or holder["status"].get("phase") in ("Succeeded", "Failed"):
             return False
         if bound_to := holder["spec"].get("nodeName"):
