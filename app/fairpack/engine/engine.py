@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -171,14 +171,24 @@ class Engine:
         if self.reservations.cancel(uid):
             self.inventory.hold(uid, None)
 
+    def take_over(self) -> None:
+        """Another replica may have decided until now: its refused pods are ours to wake."""
+        for uid in list(self.reservations):
+            self.release(uid)
+        for pod in self.pods.values():
+            if pod.was_refused and not (pod.node or pod.problem):
+                self._waiting.add(pod, version=0)
+
     # What a timer asks.
 
-    def expire(self) -> None:
+    def expire(self, binding: Container[str] = ()) -> None:
         """kube-scheduler has no unreserve call, so a bind that never comes ends here."""
         for uid in self.reservations.overdue():
-            self.release(uid)
+            if uid not in binding:
+                self.release(uid)
         for uid in self._unreported.overdue():
-            self.forget_pod(uid)
+            if uid not in binding:
+                self.forget_pod(uid)
 
     def due_for_waking(self, limit: int) -> list[Pod]:
         """Refused pods that now have room, and whose turn it is."""

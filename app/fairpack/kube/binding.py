@@ -1,7 +1,6 @@
 """Turns a reservation into a Binding, and keeps it for as long as the Binding may exist."""
 
 import asyncio
-import contextlib
 import dataclasses
 import logging
 import time
@@ -35,8 +34,9 @@ class Binder:
         self._api, self._engine, self._leads = api, engine, leads
         self.locks = NodeLocks(api, leads)
         self.in_flight: dict[str, asyncio.Task[str | None]] = {}
-        self.in_doubt: set[str] = set()
-        """The pods whose Binding got no answer, so that their reservations must not expire."""
+        """By UID. Their Bindings may yet land, so their reservations must stay."""
+        self._in_doubt: set[str] = set()
+        """The pods whose Binding got no answer."""
 
     async def bind(self, uid: str, node: str) -> str | None:
         """Returns why the pod is not bound. A Binding in doubt is pursued after the return."""
@@ -54,7 +54,7 @@ class Binder:
             return str(error)
         finally:
             del self.in_flight[uid]
-            self.in_doubt.discard(uid)
+            self._in_doubt.discard(uid)
         return None
 
     async def _bind(self, uid: str, node_name: str, deadline: float) -> None:
@@ -80,7 +80,7 @@ class Binder:
         try:
             await self._create(pod, binding, deadline)
         except FairpackError as error:
-            if pod.uid not in self.in_doubt or await self._read_back(pod, error) != node.name:
+            if pod.uid not in self._in_doubt or await self._read_back(pod, error) != node.name:
                 raise
         self._record(pod.uid, allocation)
 
@@ -94,7 +94,7 @@ class Binder:
                 return
             except ApiError as error:
                 if error.in_doubt:
-                    self.in_doubt.add(pod.uid)
+                    self._in_doubt.add(pod.uid)
                 if not error.transient or time.monotonic() + delay > deadline:
                     raise
                 log.warning("binding %s/%s: %s", pod.namespace, pod.name, error)
@@ -106,10 +106,12 @@ class Binder:
             await asyncio.sleep(REQUEST_SECONDS)  # The server may still be at work on it.
         delays = backoff()
         while True:
-            with contextlib.suppress(ApiError):
-                found = await self._api.find(pod_path(pod.namespace, pod.name))
+            try:
+                found = await self._api.find_pod(pod.namespace, pod.name)
                 is_same = found and found["metadata"]["uid"] == pod.uid
                 return found["spec"].get("nodeName") if found and is_same else None
+            except ApiError as error:
+                log.warning("reading back %s/%s: %s", pod.namespace, pod.name, error)
             await asyncio.sleep(next(delays))
 
     def _record(self, uid: str, allocation: Allocation) -> None:

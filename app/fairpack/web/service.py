@@ -80,12 +80,12 @@ class Service:
             serving.cancel()
 
     async def _serve_term(self, term: str | None) -> None:
+        # A bind from an earlier term would otherwise go on, with cards that it no longer holds.
+        await until(lambda: not self.binder.in_flight)
         await asyncio.sleep(self.election.handover_seconds)
-        for uid, pod in list(self.engine.pods.items()):
-            if pod.node is None:
-                self.engine.release(uid)
         self.mirror.relist()
         await until(lambda: self.synced)
+        self.engine.take_over()
         self._term = term
         gc.freeze()  # Spares the collector from walking the whole cluster during a filter call.
         nodes, pods = len(self.engine.inventory.nodes), len(self.engine.pods)
@@ -97,8 +97,7 @@ class Service:
     async def _expire(self) -> None:
         while True:
             await asyncio.sleep(_EXPIRY_INTERVAL_SECONDS)
-            if not self.binder.in_doubt:
-                self.engine.expire()
+            self.engine.expire(binding=self.binder.in_flight)
 
 
 def _election(settings: Settings, api: Api) -> Election:

@@ -1,0 +1,105 @@
+import asyncio
+import contextlib
+from http import HTTPStatus
+
+from fairpack.kube.api import Api, ApiError
+from fairpack.kube.election import Election
+from fairpack.kube.waiting import until
+from fairpack.kube.waking import WOKEN_AT
+from fairpack.web.service import Service
+from fairpack.web.settings import Settings
+from tests.manifests import gpu_pod, nvidia_node
+
+
+class Appointment(Election):
+    term = None
+
+
+class Throttled(Api):
+    """Holds the first Binding until `answer` is set, and then turns it away."""
+
+    def __init__(self, kubeconfig):
+        super().__init__(kubeconfig)
+        self.asked, self.answer = asyncio.Event(), asyncio.Event()
+
+    async def create(self, path, obj):
+        if path.endswith("/binding") and not self.asked.is_set():
+            self.asked.set()
+            await self.answer.wait()
+            raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, "slow down")
+        return await super().create(path, obj)
+
+
+@contextlib.asynccontextmanager
+async def standby(control_plane, **settings):
+    async with Throttled(control_plane.kubeconfig) as client, asyncio.TaskGroup() as group:
+        service = Service(Settings(quotas={"mode": "off"}, **settings), client)
+        service.election = Appointment()
+        loops = [group.create_task(loop()) for loop in service.loops]
+        assert await until(lambda: service.synced, 60)
+        yield service
+        for loop in loops:
+            loop.cancel()
+
+
+async def lead(service, term):
+    service.election.term = term
+    assert await until(lambda: service.deciding, 60)
+
+
+async def begin_bind(service, uid):
+    bind = asyncio.create_task(service.binder.bind(uid, "n"))
+    await asyncio.wait_for(service.api.asked.wait(), 60)
+    return bind
+
+
+def test_a_bind_does_not_go_on_into_the_next_term(control_plane, api):
+    api.create(nvidia_node("n"))
+    uid = api.create(gpu_pod("p"))["metadata"]["uid"]
+
+    async def scenario():
+        async with standby(control_plane) as service:
+            await lead(service, "first")
+            bind = await begin_bind(service, uid)
+            service.election.term = "second"
+            assert not await until(lambda: service.deciding, 1)
+            service.api.answer.set()
+            assert await bind == "this replica no longer leads"
+            await lead(service, "second")
+            assert not service.engine.inventory.allocations
+
+    asyncio.run(scenario())
+    assert "nodeName" not in api.get("pods", "p")["spec"]
+
+
+def test_only_a_reservation_whose_bind_is_in_flight_outlasts_its_time(control_plane, api):
+    api.create(nvidia_node("n"))
+    binding, idle = (api.create(gpu_pod(name))["metadata"]["uid"] for name in ("p", "q"))
+
+    async def scenario():
+        async with standby(control_plane, reservation_seconds=0.1) as service:
+            await lead(service, "first")
+            engine, bind = service.engine, await begin_bind(service, binding)
+            assert engine.place(engine.pods[idle]).node == "n"
+            assert await until(lambda: idle not in engine.reservations, 60)
+            assert list(engine.inventory.allocations) == [binding]
+            service.api.answer.set()
+            assert await bind is None
+
+    asyncio.run(scenario())
+
+
+def test_a_new_leader_wakes_the_pods_that_the_last_one_refused(control_plane, api):
+    api.create(gpu_pod("p"))
+    refused = {"type": "PodScheduled", "status": "False", "message": "1 fairpack: no room"}
+
+    async def scenario():
+        async with standby(control_plane) as service:
+            api.patch("pods/status", "p", {"status": {"conditions": [refused]}})
+            await lead(service, "first")
+            api.create(nvidia_node("n"))
+            assert await until(
+                lambda: WOKEN_AT in api.get("pods", "p")["metadata"].get("annotations", {}), 60
+            )
+
+    asyncio.run(scenario())
