@@ -240,3 +240,17 @@ def test_numa_pair_scores_and_spreading_choose_the_cards():
     numa = Cluster(hami_node(cards=cards))
     assert numa.cards_for(hami_pod(gpus=2, annotations={NUMA_BIND: "true"})) == ["a", "c"]
     assert numa.cards_for(hami_pod(annotations={POLICY: "spread"})) == ["b"]
+
+
+@pytest.mark.parametrize(("steps", "is_placed"), [(63, True), (64, False), (1020, False)])
+def test_a_pod_with_very_many_gpu_containers_harms_no_other(steps, is_placed):
+    engine, manifest = Engine(), gpu_pod("pipeline")
+    manifest["spec"]["initContainers"] = [container(f"step-{n}", {GPU: 1}) for n in range(steps)]
+    engine.set_node(reader.node(nvidia_node()))
+    verdict = engine.place(reader.pod(manifest))
+    if is_placed:
+        assert len(verdict.grants) == 64
+    else:
+        assert "more than 64 requests for GPUs" in verdict.message
+    assert engine.due_for_waking(10) == []
+    assert engine.place(reader.pod(gpu_pod())).node == "node"

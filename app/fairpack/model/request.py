@@ -7,6 +7,8 @@ from fairpack.model.node import WHOLE, Kind
 
 MAX_CARDS = 1024
 """The most cards, instances or replicas that a pod may ask for."""
+MAX_CLAIMS = 64
+"""The most claims that a pod may make. The search for its cards goes a level deeper for each."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 from fairpack.model.errors import InputError
 from fairpack.model.gpu_types import GpuTypes
 from fairpack.model.refusal import Reason, Refusal
-from fairpack.model.request import MAX_CARDS, Claim, Request
+from fairpack.model.request import MAX_CARDS, MAX_CLAIMS, Claim, Request
 from fairpack.stacks import alibaba, amd, nvidia
 from fairpack.stacks.hami import requests as hami
 from fairpack.stacks.values import MIB, Raw, count, items, quantity, quoted
@@ -114,6 +114,10 @@ def _claims(containers: list[_Container], annotations: Raw) -> tuple[Claim, ...]
         )
     if sum(claim.count for claim in claims) > MAX_CARDS:
         raise InputError(f"the containers ask for more than {MAX_CARDS} GPUs in all; ask for fewer")
+    if len(claims) > MAX_CLAIMS:
+        raise InputError(
+            f"the containers make more than {MAX_CLAIMS} requests for GPUs; split the pod"
+        )
     return (annotated,) if annotated else tuple(claims)
 
 
