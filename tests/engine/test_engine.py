@@ -5,9 +5,20 @@ import pytest
 
 from fairpack.model.allocation import Allocation, Grant
 from fairpack.model.constraints import Constraints, Toleration
+from fairpack.model.mig import MigInstance
 from fairpack.model.node import Taint
 from fairpack.model.refusal import Reason, Refusal
-from tests.builders import Clock, claim, counted_node, engine, node, pod, shared_node, sliced_node
+from tests.builders import (
+    Clock,
+    claim,
+    counted_node,
+    engine,
+    mig_node,
+    node,
+    pod,
+    shared_node,
+    sliced_node,
+)
 
 
 def free_gpus(cluster):
@@ -218,6 +229,20 @@ class TestWaking:
         cluster.forget_pod(second.uid)
         assert cluster.due_for_waking(10) == [waiting]
         assert cluster.due_for_waking(10) == []
+
+    def test_a_mig_slot_freed_while_a_later_one_is_taken_wakes_a_pod(self):
+        def half_at(start):
+            grant = Grant("0", 19_968, 43, MigInstance("3g.20gb", start, 4))
+            return pod(claim(mib=19_000), node="a", grants=(grant,))
+
+        cluster, first_half = engine(mig_node("a", gpus=1)), half_at(0)
+        cluster.observe_pod(first_half)
+        four_slices = pod(claim(mib=19_000, cores=50))
+        assert cluster.place(four_slices).reason is Reason.NO_ROOM
+        assert cluster.due_for_waking(10) == []
+        cluster.forget_pod(first_half.uid)
+        cluster.observe_pod(half_at(4))
+        assert cluster.due_for_waking(10) == [four_slices]
 
     def test_room_that_was_there_but_not_on_offer_wakes_nobody(self):
         cluster = engine(counted_node("a", gpus=1), counted_node("b"))

@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 
 from fairpack.model.allocation import Allocation
-from fairpack.model.node import Node
+from fairpack.model.node import Node, Sharing
 from fairpack.model.request import Request
 from fairpack.placement import room, usage
 from fairpack.placement.arrays import Bools, Ints
@@ -91,7 +91,7 @@ class Fleet:
         self._free[row] = free
         self.version += 1
         self.changed_at[row] = self.version
-        if before is None or any(map(int.__gt__, free, before)):
+        if before is None or _has_gained(node, before, free):
             self.gained_at[row] = self.version
         self.cpu_milli[row], self.memory_mib[row] = free[:2]
         self.residents[row] = residents
@@ -149,6 +149,18 @@ def resident_bit(request: Request) -> int:
         return 0
     claim = request.claims[0]
     return 1 if claim.share else 1 << min(claim.count, 62)
+
+
+def _has_gained(node: Node, before: tuple[int, ...], now: tuple[int, ...]) -> bool:
+    """Each is the free CPU and memory, and then the fields of every device's room."""
+    if any(map(int.__gt__, now, before)):
+        return True
+    # A mask of free MIG slots can gain a slot and still be the smaller number.
+    amounts = slice(2, None, len(Room._fields))
+    return any(
+        new & ~old and device.kind.sharing is Sharing.DYNAMIC_MIG
+        for device, old, new in zip(node.devices, before[amounts], now[amounts], strict=True)
+    )
 
 
 def _shadowed(node: Node, rooms: Iterable[Room]) -> list[Room]:
