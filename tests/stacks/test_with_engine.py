@@ -9,7 +9,7 @@ from fairpack.engine import Engine
 from fairpack.model.refusal import Reason, Refusal
 from fairpack.stacks import Reader, binding_annotations
 from fairpack.stacks.hami.record import ALLOCATED, MIG_ALLOCATIONS
-from fairpack.stacks.hami.register import CORDON, SCORES
+from fairpack.stacks.hami.register import CORDON, REGISTER, SCORES
 from fairpack.stacks.hami.requests import BAR_IDS, NUMA_BIND, PERCENTAGE, POLICY, USE_IDS
 from fairpack.stacks.requests import GPU_TYPES
 from tests.example_nodes import EXAMPLES, discovered, mig_card
@@ -254,3 +254,18 @@ def test_a_pod_with_very_many_gpu_containers_harms_no_other(steps, is_placed):
         assert "more than 64 requests for GPUs" in verdict.message
     assert engine.due_for_waking(10) == []
     assert engine.place(reader.pod(gpu_pod())).node == "node"
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause"),
+    [
+        (hami_node("b", annotations={REGISTER: "[{}]"}), f"HAMi's annotation {REGISTER} is unread"),
+        (hami_node("b", cpu="many"), "the node is malformed: allocatable cpu is 'many'"),
+    ],
+)
+def test_a_refused_pod_is_told_of_a_node_that_cannot_be_read(broken, cause):
+    cordoned = node("a", unschedulable=True)
+    assert (
+        f"(not counting node b: {cause}" in Cluster(cordoned, broken).schedule(hami_pod()).message
+    )
+    assert "not counting" not in Cluster(cordoned).schedule(hami_pod()).message

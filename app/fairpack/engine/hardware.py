@@ -16,6 +16,7 @@ class Hardware:
     def __init__(self, fleet: Fleet) -> None:
         self.version = fleet.hardware_version
         self._nodes = [node for node in fleet.nodes if node.devices]
+        self.unreadable = [node for node in fleet.nodes if node.is_unreadable]
         builds: dict[object, Node] = {}
         for row, node in enumerate(fleet.nodes):
             if node.devices:

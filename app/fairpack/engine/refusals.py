@@ -14,21 +14,24 @@ TAKEN = Refusal(Reason.NO_ROOM, "the chosen node no longer has room; the pod wil
 
 def no_room(request: Request, hardware: Hardware) -> Refusal:
     if hardware.could_hold(request):
-        if shadows := hardware.shadows_over(request):
-            return Refusal(
-                Reason.NO_ROOM,
-                f"every GPU that could serve {describe(request)} is closed: {'; '.join(shadows)}",
-            )
-        return Refusal(
-            Reason.NO_ROOM,
-            f"no eligible node has room for {describe(request)}; the pod will start when one has",
-        )
-    return Refusal(Reason.NEVER_FITS, _why_never(request, hardware))
+        reason, message = Reason.NO_ROOM, _why_not_now(request, hardware)
+    else:
+        reason, message = Reason.NEVER_FITS, _why_never(request, hardware)
+    # Such a node may have the very GPUs that the pod lacks.
+    if node := min(hardware.unreadable, key=lambda node: node.name, default=None):
+        message += f" (not counting node {node.name}: {node.shadow})"
+    return Refusal(reason, message)
 
 
 def describe(request: Request) -> str:
     claims = " and ".join(map(_describe_claim, request.claims)) or "its CPU and memory"
     return f"{claims} of type {_either(request.gpu_types)}" if request.gpu_types else claims
+
+
+def _why_not_now(request: Request, hardware: Hardware) -> str:
+    if shadows := hardware.shadows_over(request):
+        return f"every GPU that could serve {describe(request)} is closed: {'; '.join(shadows)}"
+    return f"no eligible node has room for {describe(request)}; the pod will start when one has"
 
 
 def _why_never(request: Request, hardware: Hardware) -> str:

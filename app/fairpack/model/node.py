@@ -88,6 +88,8 @@ class Node:
     devices: tuple[Device, ...] = ()
     shadow: str | None = None
     """Why the node is closed to new pods. Those on it still count."""
+    is_unreadable: bool = False
+    """Its devices are not known, and `shadow` says why."""
     links: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """How well two cards are connected, by their ids in either order. Higher is better."""
     labels: Mapping[str, str] = field(default_factory=dict)

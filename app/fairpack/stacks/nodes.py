@@ -36,7 +36,7 @@ def read(obj: Raw, types: GpuTypes) -> Node:
         hami_cards = register.cards(offer, types)
         devices = _devices(hami_cards, offer, types)
     except InputError as error:
-        return replace(node, shadow=str(error))
+        return replace(node, shadow=str(error), is_unreadable=True)
     return replace(node, devices=devices, links=register.links(offer, hami_cards))
 
 

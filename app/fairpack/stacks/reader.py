@@ -26,8 +26,8 @@ class Reader:
         try:
             return nodes.read(obj, self._types)
         except (InputError, *MISSHAPEN) as error:
-            name = _text(obj, "metadata", "name")
-            return Node(name=name, cpu_milli=0, memory_mib=0, shadow=_malformed("node", error))
+            name, shadow = _text(obj, "metadata", "name"), _malformed("node", error)
+            return Node(name=name, cpu_milli=0, memory_mib=0, shadow=shadow, is_unreadable=True)
 
     def pod(self, obj: Raw) -> Pod | None:
         """None for a finished pod. Never raises: a bad request sets `Pod.problem`."""
