@@ -269,3 +269,10 @@ def test_a_refused_pod_is_told_of_a_node_that_cannot_be_read(broken, cause):
         f"(not counting node b: {cause}" in Cluster(cordoned, broken).schedule(hami_pod()).message
     )
     assert "not counting" not in Cluster(cordoned).schedule(hami_pod()).message
+
+
+def test_a_pod_that_needs_an_unhealthy_card_waits_and_is_not_told_to_shrink():
+    ailing = nvidia_node(gpus=8)
+    ailing["status"]["allocatable"] = ailing["status"]["allocatable"] | {GPU: "7"}
+    assert Cluster(ailing).schedule(gpu_pod(gpus=8)).reason is Reason.NO_ROOM
+    assert Cluster(ailing).schedule(gpu_pod(gpus=9)).reason is Reason.NEVER_FITS

@@ -15,15 +15,13 @@ class Hardware:
 
     def __init__(self, fleet: Fleet) -> None:
         self.version = fleet.hardware_version
-        self._nodes = [node for node in fleet.nodes if node.devices]
+        self._nodes = [_all_healthy(node) for node in fleet.nodes if node.devices]
         self.unreadable = [node for node in fleet.nodes if node.is_unreadable]
         builds: dict[object, Node] = {}
-        for row, node in enumerate(fleet.nodes):
-            if node.devices:
-                sizes = tuple((device.units, device.numa) for device in node.devices)
-                builds.setdefault(
-                    (fleet.kind[row].tobytes(), sizes, node.cpu_milli, node.memory_mib), node
-                )
+        for node in self._nodes:
+            kinds = fleet.kind[fleet.rows[node.name]].tobytes()
+            sizes = tuple((device.units, device.numa) for device in node.devices)
+            builds.setdefault((kinds, sizes, node.cpu_milli, node.memory_mib), node)
         self.builds = list(builds.values())
         self.kinds = {device.kind for node in self.builds for device in node.devices}
         self._chooser = CardChooser()
@@ -58,3 +56,12 @@ class Hardware:
             and self._chooser.choose(node, usage.rooms_left(node, []), request) is not None
             for node in nodes
         )
+
+
+def _all_healthy(node: Node) -> Node:
+    if not any(device.unhealthy_units for device in node.devices):
+        return node
+    devices = (
+        replace(d, units=d.units + d.unhealthy_units, unhealthy_units=0) for d in node.devices
+    )
+    return replace(node, devices=tuple(devices))
