@@ -108,6 +108,7 @@ def test_the_generated_mig_cluster_runs_under_churn():
         ("--placements pods.csv", "would be overwritten"),
         ("--plot nowhere/a.png", "no folder nowhere"),
         ("--order timestamps", "row 2: creation_time has no value"),
+        ("--order given --load 2", "--load draws pods at random"),
         ("--churn 9999999", "the limit is 2,000,000"),
     ],
 )

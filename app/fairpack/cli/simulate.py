@@ -190,8 +190,9 @@ def _scenario(
     seed: int,
 ) -> Scenario:
     if order is not Order.SHUFFLE:
-        if churn:
-            raise InputError(f"--churn draws pods at random, so it cannot go with --order {order}")
+        if churn or load is not None:
+            flag = "--churn" if churn else "--load"
+            raise InputError(f"{flag} draws pods at random, so it cannot go with --order {order}")
         arrange = experiments.given if order is Order.GIVEN else experiments.by_timestamps
         return arrange(nodes, pods)
     if load is not None and not 0 < load <= MAX_LOAD:
