@@ -1,7 +1,7 @@
 import pytest
 
 from fairpack.model.errors import InputError
-from fairpack.simulator import traces
+from fairpack.simulator import scenario, traces
 
 PODS = """\
 name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec
@@ -44,6 +44,7 @@ def test_a_clean_file_gives_its_values(read):
         "Exported pods\n\n" + PODS,
         PODS.replace("1000", "1000.0").replace("4000", "4E+03"),
         PODS.replace("0,0,\n", "0,0,nan\n"),
+        PODS.replace("T4|A10", '"T4, A10"'),
         PODS.replace("T4|A10", "tesla t4 | NVIDIA-A10"),
         "\n".join(",".join(reversed(line.split(","))) for line in PODS.splitlines()),
     ],
@@ -96,3 +97,16 @@ def test_a_bad_node_list_names_the_cause(read, rows, cause):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"gone\.csv: No such file"):
         traces.read_nodes(tmp_path / "gone.csv")
+
+
+def test_a_misnamed_column_of_ends_is_not_read_as_pods_that_never_end(read):
+    misnamed = PODS.replace("gpu_spec", "gpu_spec,creation_time,end_time")
+    with pytest.raises(InputError, match="the header has no column deletion_time"):
+        read(misnamed, lambda path: traces.read_pods(path, [], timed=True))
+
+
+def test_a_list_past_the_limit_of_pods_is_refused(read, monkeypatch):
+    monkeypatch.setattr(scenario, "MAX_JOBS", 2)
+    assert len(read(PODS)) == 2
+    with pytest.raises(InputError, match="row 4: there are more pods than the limit of 2"):
+        read(PODS + "c,1,1,0,0,")

@@ -6,9 +6,7 @@ from dataclasses import replace
 
 from fairpack.model.errors import InputError
 from fairpack.model.node import Node
-from fairpack.simulator.scenario import Job, Scenario, capacity_milli
-
-MAX_JOBS = 2_000_000
+from fairpack.simulator.scenario import MAX_JOBS, Job, Scenario, capacity_milli
 
 
 def fill(nodes: Sequence[Node], pods: Sequence[Job], load: float, seed: int) -> Scenario:

@@ -10,6 +10,7 @@ from fairpack.model.request import Claim, Request, Share
 
 GPU = "gpu"
 """The resource name of simulated cards."""
+MAX_JOBS = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)

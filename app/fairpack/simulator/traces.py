@@ -1,5 +1,6 @@
 """Node, pod and event lists, in the columns of Alibaba's 2023 GPU trace."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from fairpack.simulator.scenario import Change, Event, Job
 from fairpack.simulator.table import Row
 
 _TYPES = GpuTypes()
+_TIME_COLUMNS = ("creation_time", "deletion_time")
 
 
 def read_nodes(path: Path) -> list[Node]:
@@ -38,8 +40,10 @@ def read_pods(path: Path, nodes: Sequence[Node], *, timed: bool = False) -> list
     """With `timed`, each pod must say when it starts."""
     columns = ["name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"]
     pools = {d.kind.resource: d.kind.unit_gpus for node in nodes for d in node.devices}
-    jobs = []
-    for row in table.read(path, [*columns, "creation_time"] if timed else columns):
+    jobs: list[Job] = []
+    for row in table.read(path, [*columns, *_TIME_COLUMNS] if timed else columns):
+        if len(jobs) == scenario.MAX_JOBS:
+            raise row.error(f"there are more pods than the limit of {scenario.MAX_JOBS:,}")
         job = _job(row, pools)
         jobs.append(_timed(job, row) if timed else job)
     if not jobs:
@@ -100,7 +104,7 @@ def _job(row: Row, pools: dict[str, float]) -> Job:
         milli = row.integer("gpu_milli", WHOLE) if cards or row.text("gpu_milli") else 0
     if bool(cards) != bool(milli):
         raise row.error(f"num_gpu is {cards} and gpu_milli is {milli}; make both 0, or neither")
-    names = (name for name in row.text("gpu_spec").split("|") if name.strip())
+    names = (name for name in re.split("[|,]", row.text("gpu_spec")) if name.strip())
     return scenario.job(
         row.name("name"),
         row.integer("cpu_milli"),
