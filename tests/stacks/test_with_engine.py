@@ -1,11 +1,12 @@
 """Raw objects in, Binding annotations out, through the real engine."""
 
+import asyncio
 import copy
 import json
 
 import pytest
 
-from fairpack.engine import Engine
+from fairpack.engine import Engine, status
 from fairpack.model.refusal import Reason, Refusal
 from fairpack.stacks import Reader, binding_annotations
 from fairpack.stacks.hami.record import ALLOCATED, MIG_ALLOCATIONS
@@ -276,3 +277,12 @@ def test_a_pod_that_needs_an_unhealthy_card_waits_and_is_not_told_to_shrink():
     ailing["status"]["allocatable"] = ailing["status"]["allocatable"] | {GPU: "7"}
     assert Cluster(ailing).schedule(gpu_pod(gpus=8)).reason is Reason.NO_ROOM
     assert Cluster(ailing).schedule(gpu_pod(gpus=9)).reason is Reason.NEVER_FITS
+
+
+def test_an_unreadable_node_passes_for_a_gpu_node_and_a_cordoned_plain_one_does_not():
+    engine, broken = Engine(), hami_node("broken", annotations={REGISTER: "[{}]"})
+    for each in (broken, node("plain"), node("cordoned", unschedulable=True)):
+        engine.set_node(reader.node(each))
+    assert engine.filter(reader.pod(pod()), ["broken", "plain"]) == ["plain"]
+    shown = asyncio.run(status.take(engine, has_quotas=False)).nodes
+    assert [each.name for each in shown] == ["broken"]

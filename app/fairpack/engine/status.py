@@ -77,7 +77,7 @@ async def take(engine: Engine, *, has_quotas: bool = True) -> Status:
         if not done % _NODES_AT_A_TIME:
             await asyncio.sleep(0)
         node = engine.inventory.nodes.get(name)
-        if not node or not (node.devices or node.shadow):
+        if not node or not (node.devices or node.is_unreadable):
             continue
         held = list(engine.inventory.allocations_on(name).values())
         rooms = usage.rooms_left(node, held)

@@ -97,7 +97,7 @@ class Surveyor:
     def _fits(self, number: int, kind: Kind) -> dict[float, int]:
         whole_by_node = self._served(number, Claim(kind.resource)).sum(axis=1)
         fits: dict[float, int] = {size: int((whole_by_node // size).sum()) for size in WHOLE_SIZES}
-        if kind.sharing in (Sharing.MILLI, Sharing.SLICED):
+        if kind.sharing.is_fractional:
             amount, cores, slots = self._room[self._kind == number].T
             for milli in SHARE_SIZES_MILLI:
                 if need := room.need_of(Claim(kind.resource, share=Share(milli)), kind):

@@ -17,7 +17,7 @@ class Tiers:
 
     def __init__(self, fleet: Fleet) -> None:
         self.version = fleet.hardware_version
-        self.gpu_nodes = frozenset(node.name for node in fleet.nodes if node.devices)
+        self.gpu_nodes = frozenset(n.name for n in fleet.nodes if n.devices or n.is_unreadable)
         plain = fleet.is_open & ~fleet.has_gpus
         self._plain = plain if plain.any() else None
         self._tainted: dict[Taint, Bools] = defaultdict(lambda: np.zeros(len(fleet.nodes), bool))
