@@ -3,11 +3,13 @@
 import asyncio
 import copy
 import json
+from unittest.mock import Mock
 
 import pytest
 
 from fairpack.engine import Engine, status
 from fairpack.model.refusal import Reason, Refusal
+from fairpack.placement import cards, usage
 from fairpack.stacks import Reader, binding_annotations
 from fairpack.stacks.hami.record import ALLOCATED, MIG_ALLOCATIONS
 from fairpack.stacks.hami.register import CORDON, REGISTER, SCORES
@@ -286,3 +288,16 @@ def test_an_unreadable_node_passes_for_a_gpu_node_and_a_cordoned_plain_one_does_
     assert engine.filter(reader.pod(pod()), ["broken", "plain"]) == ["plain"]
     shown = asyncio.run(status.take(engine, has_quotas=False)).nodes
     assert [each.name for each in shown] == ["broken"]
+
+
+@pytest.mark.parametrize(("containers", "grants_tried"), [(8, 8), (9, 0)])
+def test_more_like_containers_than_places_are_refused_without_a_search(
+    containers, grants_tried, monkeypatch
+):
+    unlike = [hami_card(f"GPU-{n}", index=n, devmem=15000 + n) for n in range(8)]
+    seen = reader.node(hami_node(cards=unlike))
+    workers = [container(f"worker-{n}", hami_limits(8000)) for n in range(containers)]
+    request = reader.pod(pod(containers=workers)).request
+    monkeypatch.setattr(cards, "Grant", tried := Mock(wraps=cards.Grant))
+    grants = cards.CardChooser().choose(seen, usage.rooms_left(seen, []), request)
+    assert len(grants or ()) == tried.call_count == grants_tried

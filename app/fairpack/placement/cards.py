@@ -1,6 +1,7 @@
 """The exact choice of cards on one node. Every grant that Fairpack makes comes from here."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple
@@ -26,7 +27,10 @@ class CardChooser:
         self, node: Node, rooms: dict[str, Room], request: Request
     ) -> tuple[Grant, ...] | None:
         """Grants for all of the request's claims, or None."""
-        return _Search(self, node, request).complete(rooms, request.claims, ())
+        search = _Search(self, node, request)
+        if len(request.claims) > 1 and search.is_hopeless(rooms):
+            return None
+        return search.complete(rooms, request.claims, ())
 
     def grant(self, device: Device, free: Room, request: Request) -> tuple[Grant, ...] | None:
         """The same for a request of one card, when the policy has chosen the card."""
@@ -56,6 +60,18 @@ class _Search:
         self._rules = request.rules or _NO_RULES
         self._devices = {device.id: device for device in node.devices}
         self._tries_left = SEARCH_LIMIT
+
+    def is_hopeless(self, rooms: dict[str, Room]) -> bool:
+        """Whether like claims outnumber their places, which a search learns only at its limit."""
+        copies: Counter[Claim] = Counter()
+        for claim in self._request.claims:
+            copies[Claim(claim.resource, claim.count, claim.share)] += not claim.transient
+        for claim, lasting in copies.items():
+            found = list(self._candidates(claim, rooms))
+            places = sum(each.need.most_times_in(rooms[each.device.id]) for each in found)
+            if not found or places < lasting * found[0].need.devices:
+                return True
+        return False
 
     def complete(
         self, rooms: dict[str, Room], claims: tuple[Claim, ...], granted: tuple[Grant, ...]

@@ -38,6 +38,10 @@ class Need(NamedTuple):
         amount, cores, slots = self.requires
         return room.amount >= amount and room.cores >= cores and room.slots >= slots
 
+    def most_times_in(self, room: Room) -> int:
+        """An upper bound on how often the room can serve this need."""
+        return min(free // taken for free, taken in zip(room, self.takes, strict=True) if taken)
+
 
 def slot_count(kind: Kind) -> int:
     ends = (start + profile.size for profile in kind.profiles for start in profile.starts)
