@@ -33,6 +33,10 @@ def test_without_a_whole_card_the_largest_pod_is_a_share_or_an_instance():
 
 
 def test_only_what_concerns_gpus_is_listed():
-    nodes = [node("plain"), node("unreadable", shadow="bad register"), counted_node("a")]
+    nodes = [
+        node("plain"),
+        node("unreadable", shadow="bad register", is_unreadable=True),
+        counted_node("a"),
+    ]
     state = take(nodes, pod(), pod(claim()))
     assert ([each.name for each in state.nodes], state.waiting_pods) == (["a", "unreadable"], 1)

@@ -20,7 +20,7 @@ def test_every_kind_of_card_is_drawn_and_names_stay_text():
         shares,
         mig_node("mig", 2),
         counted_node("cordoned", 2, shadow="the node is cordoned"),
-        node("garbled", shadow="its cards cannot be read"),
+        node("garbled", shadow="its cards cannot be read", is_unreadable=True),
         counted_node(MARKUP, 1, gpu_type=MARKUP),
     )
     instance = Grant("0", 9856, 28, MigInstance("2g.10gb", 2, 2))
