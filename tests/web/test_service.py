@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 from http import HTTPStatus
 
-from fairpack.kube.api import Api, ApiError
+from fairpack.kube.api import Api, ApiError, pod_path
 from fairpack.kube.election import Election
 from fairpack.kube.waiting import until
 from fairpack.kube.waking import WOKEN_AT
@@ -21,12 +21,13 @@ class Throttled(Api):
     def __init__(self, kubeconfig):
         super().__init__(kubeconfig)
         self.asked, self.answer = asyncio.Event(), asyncio.Event()
+        self.status = HTTPStatus.TOO_MANY_REQUESTS
 
     async def create(self, path, obj):
         if path.endswith("/binding") and not self.asked.is_set():
             self.asked.set()
             await self.answer.wait()
-            raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, "slow down")
+            raise ApiError(self.status, "not now")
         return await super().create(path, obj)
 
 
@@ -70,6 +71,24 @@ def test_a_bind_does_not_go_on_into_the_next_term(control_plane, api):
 
     asyncio.run(scenario())
     assert "nodeName" not in api.get("pods", "p")["spec"]
+
+
+def test_a_binding_that_lands_after_the_term_has_ended_keeps_its_cards(control_plane, api):
+    api.create(nvidia_node("n"))
+    uid = api.create(gpu_pod("p"))["metadata"]["uid"]
+    binding = {"metadata": {"name": "p"}, "target": {"name": "n"}}
+
+    async def scenario():
+        async with standby(control_plane) as service:
+            await lead(service, "first")
+            bind = await begin_bind(service, uid)
+            service.election.term, service.api.status = None, HTTPStatus.GATEWAY_TIMEOUT
+            service.api.answer.set()
+            assert not await until(lambda: uid not in service.engine.inventory.allocations, 0.5)
+            await service.api.create(pod_path("default", "p") + "/binding", binding)
+            assert await bind is None
+
+    asyncio.run(scenario())
 
 
 def test_only_a_reservation_whose_bind_is_in_flight_outlasts_its_time(control_plane, api):

@@ -35,8 +35,8 @@ class Binder:
         self.locks = NodeLocks(api, leads)
         self.in_flight: dict[str, asyncio.Task[str | None]] = {}
         """By UID. Their Bindings may yet land, so their reservations must stay."""
-        self._in_doubt: set[str] = set()
-        """The pods whose Binding got no answer."""
+        self._in_doubt: dict[str, float] = {}
+        """By UID: until when the server may be at work on a Binding that got no answer."""
 
     async def bind(self, uid: str, node: str) -> str | None:
         """Returns why the pod is not bound. A Binding in doubt is pursued after the return."""
@@ -54,7 +54,7 @@ class Binder:
             return str(error)
         finally:
             del self.in_flight[uid]
-            self._in_doubt.discard(uid)
+            self._in_doubt.pop(uid, None)
         return None
 
     async def _bind(self, uid: str, node_name: str, deadline: float) -> None:
@@ -79,8 +79,8 @@ class Binder:
         }
         try:
             await self._create(pod, binding, deadline)
-        except FairpackError as error:
-            if pod.uid not in self._in_doubt or await self._read_back(pod, error) != node.name:
+        except FairpackError:
+            if pod.uid not in self._in_doubt or await self._read_back(pod) != node.name:
                 raise
         self._record(pod.uid, allocation)
 
@@ -94,22 +94,24 @@ class Binder:
                 return
             except ApiError as error:
                 if error.in_doubt:
-                    self._in_doubt.add(pod.uid)
+                    self._in_doubt[pod.uid] = time.monotonic() + REQUEST_SECONDS
                 if not error.transient or time.monotonic() + delay > deadline:
                     raise
                 log.warning("binding %s/%s: %s", pod.namespace, pod.name, error)
             await asyncio.sleep(delay)
 
-    async def _read_back(self, pod: Pod, last_error: Exception) -> str | None:
+    async def _read_back(self, pod: Pod) -> str | None:
         """The node that the pod is bound to, however long it takes to find out."""
-        if isinstance(last_error, ApiError) and last_error.in_doubt:
-            await asyncio.sleep(REQUEST_SECONDS)  # The server may still be at work on it.
         delays = backoff()
         while True:
+            is_final = time.monotonic() >= self._in_doubt[pod.uid]
             try:
                 found = await self._api.find_pod(pod.namespace, pod.name)
-                is_same = found and found["metadata"]["uid"] == pod.uid
-                return found["spec"].get("nodeName") if found and is_same else None
+                if not found or found["metadata"]["uid"] != pod.uid:
+                    return None
+                node: str | None = found["spec"].get("nodeName")
+                if node or is_final:
+                    return node
             except ApiError as error:
                 log.warning("reading back %s/%s: %s", pod.namespace, pod.name, error)
             await asyncio.sleep(next(delays))
