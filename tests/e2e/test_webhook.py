@@ -81,6 +81,8 @@ def test_hami_s_defaults_reach_each_container_once(cluster, hooked, authority):
         assert client.post(url, content="[]").status_code == 400
         review = {"request": {"uid": "1", "operation": "CREATE", "object": {"spec": 7}}}
         assert client.post(url, json=review).json()["response"] == {"uid": "1", "allowed": True}
+        oversized = client.post(url, json=review | {"padding": " " * (8 << 20)})
+        assert (oversized.status_code, "at most 8 MiB" in oversized.text) == (400, True)
 
 
 def test_with_gates_on_every_gpu_pod_of_this_scheduler_is_gated_once(cluster, hooked):

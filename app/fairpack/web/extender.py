@@ -45,14 +45,14 @@ def create_app(
     return app
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, most_mib: int) -> bytes:
     chunks, size = [], 0
     declared = int(request.headers.get("content-length", 0))
     async for chunk in request.stream():
         chunks.append(chunk)
         size += len(chunk)
-        if max(size, declared) > MAX_REQUEST_MIB << 20:
-            raise CallError(f"the request is over {MAX_REQUEST_MIB} MiB; set nodeCacheCapable")
+        if max(size, declared) > most_mib << 20:
+            raise CallError(f"the request is over {most_mib} MiB; set nodeCacheCapable")
     return b"".join(chunks)
 
 
@@ -72,7 +72,7 @@ class _Route:
     async def answer(self, request: Request) -> Response:
         began = time.perf_counter()
         try:
-            body = await read_body(request)
+            body = await read_body(request, MAX_REQUEST_MIB)
             if not self._service.deciding and (leader := await self._find_leader(request)):
                 return await self._forward(leader + request.url.path, body)
             reply = await self._verb(self._service, _parse(body))

@@ -17,6 +17,8 @@ from fairpack.web.verbs import CallError
 
 log = logging.getLogger(__name__)
 
+MAX_REVIEW_MIB = 8
+"""Anyone may call. A review holds at most two objects, and the API server takes none over 3 MiB."""
 _DEFAULT_SCHEDULER = "default-scheduler"
 
 
@@ -26,10 +28,11 @@ def create_app(service: Service) -> FastAPI:
     @app.post("/mutate")
     async def mutate(request: Request) -> Response:
         try:
-            review = orjson.loads(await read_body(request))["request"]
+            review = orjson.loads(await read_body(request, MAX_REVIEW_MIB))["request"]
             verdict = {"uid": review["uid"], "allowed": True}
         except (CallError, ValueError, LookupError, TypeError):
-            return Response("the request is not an AdmissionReview\n", HTTPStatus.BAD_REQUEST)
+            cause = f"the request is not an AdmissionReview of at most {MAX_REVIEW_MIB} MiB\n"
+            return Response(cause, HTTPStatus.BAD_REQUEST)
         try:
             if review["operation"] == "CREATE" and (
                 patch := [*mutations(service, review["object"])]
