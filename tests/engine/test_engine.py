@@ -160,6 +160,11 @@ class TestFilter:
         assert cluster.filter(pod(), ["a", "c", "d"]) == ["c", "d"]
         assert len(cluster.filter(pod(), ["a", "b"])) == 1
 
+    def test_a_pod_without_gpus_may_prefer_a_gpu_node_and_otherwise_scores_the_others(self):
+        cluster, asked = engine(counted_node("a"), node("b")), pod(has_preferences=True)
+        assert cluster.filter(asked, ["a", "b"]) == ["a", "b"]
+        assert cluster.prioritize(asked, ["a", "b"]) == {"b": 10}
+
     def test_a_pod_without_gpus_is_never_refused(self):
         assert engine(counted_node("a", shadow="cordoned")).filter(pod(), ["a"]) == ["a"]
 

@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -129,10 +130,10 @@ class Engine:
 
     def prioritize(self, pod: Pod, offered: Sequence[str]) -> dict[str, int]:
         """Only the policy's choice, which is reserved, gets the top score. Zeros are left out."""
-        if pod.passes_through or (not pod.request.claims and self._any_plain(offered)):
+        if pod.passes_through or self._begin(pod):
             return {}
-        if self._begin(pod):
-            return {}
+        if not pod.request.claims and (plain := self._plain(offered)):
+            return dict.fromkeys(plain, TOP_SCORE) if len(plain) < len(offered) else {}
         ranking = self.scoreboard.ranking(pod.request, self.inventory.fleet.mask(offered))
         placed = self._reserve_best(pod, offered)
         if isinstance(placed, Refusal):
@@ -272,16 +273,15 @@ class Engine:
         self, pod: Pod, offered: Sequence[str], advisory: bool
     ) -> Sequence[str]:
         """Its CPU and memory can strand GPUs, so it goes to a GPU node only if it must."""
-        if pod.passes_through:
+        if pod.passes_through or pod.has_preferences:
             return offered
-        if self._any_plain(offered):
-            gpu_nodes = self._current_tiers().gpu_nodes
-            return [name for name in offered if name not in gpu_nodes]
-        best = None if advisory or pod.has_preferences else self._best(pod, offered, pod.request)
+        if plain := self._plain(offered):
+            return plain
+        best = None if advisory else self._best(pod, offered, pod.request)
         return [self._reserve(pod, best).node] if best else offered
 
-    def _any_plain(self, offered: Sequence[str]) -> bool:
-        return not self._current_tiers().gpu_nodes.issuperset(offered)
+    def _plain(self, offered: Sequence[str]) -> list[str]:
+        return list(filterfalse(self._current_tiers().gpu_nodes.__contains__, offered))
 
     def _current_tiers(self) -> Tiers:
         if self._tiers.version != self.inventory.fleet.hardware_version:

@@ -24,10 +24,10 @@ class CardChooser:
         self.spot_table = functools.lru_cache(maxsize=128)(build)
 
     def choose(
-        self, node: Node, rooms: dict[str, Room], request: Request
+        self, node: Node, rooms: dict[str, Room], request: Request, tries: int = SEARCH_LIMIT
     ) -> tuple[Grant, ...] | None:
         """Grants for all of the request's claims, or None."""
-        search = _Search(self, node, request)
+        search = _Search(self, node, request, tries)
         if len(request.claims) > 1 and search.is_hopeless(rooms):
             return None
         return search.complete(rooms, request.claims, ())
@@ -55,11 +55,11 @@ class _Candidate(NamedTuple):
 class _Search:
     """Serves the claims in container order, and backs up when a later one finds no room."""
 
-    def __init__(self, chooser: CardChooser, node: Node, request: Request) -> None:
+    def __init__(self, chooser: CardChooser, node: Node, request: Request, tries: int) -> None:
         self._chooser, self._node, self._request = chooser, node, request
         self._rules = request.rules or _NO_RULES
         self._devices = {device.id: device for device in node.devices}
-        self._tries_left = SEARCH_LIMIT
+        self._tries_left = tries
 
     def is_hopeless(self, rooms: dict[str, Room]) -> bool:
         """Whether like claims outnumber their places, which a search learns only at its limit."""

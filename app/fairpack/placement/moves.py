@@ -8,9 +8,13 @@ from fairpack.model.node import Sharing
 from fairpack.model.request import Arrangement, Request
 from fairpack.placement import room
 from fairpack.placement.arrays import Bools, Ints
-from fairpack.placement.cards import CardChooser
+from fairpack.placement.cards import SEARCH_LIMIT, CardChooser
 from fairpack.placement.fleet import Fleet
 from fairpack.placement.states import LEVELS
+
+CLUSTER_SEARCH_LIMIT = 4096
+MIN_TRIES = 4
+"""Dead ends are shared among the nodes, so that one awkward pod cannot stall a large cluster."""
 
 _NEVER = room.Room(*[np.iinfo(np.intp).max] * 3)
 
@@ -111,9 +115,10 @@ class MoveFinder:
             )
             examples = rows[firsts]
         rooms, found = fleet.room[examples], np.zeros(len(examples), bool)
+        tries = min(max(CLUSTER_SEARCH_LIMIT // max(len(examples), 1), MIN_TRIES), SEARCH_LIMIT)
         for place, row in enumerate(examples.tolist()):
             node, left = fleet.nodes[row], fleet.rooms(row)
-            if grants := self._chooser.choose(node, left, self._request):
+            if grants := self._chooser.choose(node, left, self._request, tries):
                 room.charge(left, grants, {device.id: device for device in node.devices})
                 rooms[place, : len(left)], found[place] = list(left.values()), True
         example_of = example_of.ravel()
