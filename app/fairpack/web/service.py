@@ -51,7 +51,9 @@ class Service:
         self.duties.append(lambda: self.binder.locks.sweep(self.mirror.locks))
         self.tenants = Tenants(api, self.engine.quotas, watch_seconds=settings.watch_seconds)
         self.loops.append(self.tenants.run)
-        self.duties += quota_duties(api, self.engine, self.tenants, self.events)
+        self.duties += quota_duties(
+            api, self.engine, self.tenants, self.events, lambda: self.synced
+        )
         self._term: str | None = None
 
     @property

@@ -15,7 +15,9 @@ __all__ = ["Tenants", "quota_duties"]
 Duty = Callable[[], Coroutine[None, None, None]]
 
 
-def quota_duties(api: Api, engine: Engine, tenants: Tenants, events: Events) -> list[Duty]:
+def quota_duties(
+    api: Api, engine: Engine, tenants: Tenants, events: Events, is_synced: Callable[[], bool]
+) -> list[Duty]:
     """What the deciding replica runs. Gates are opened even with quotas off, to strand no pod."""
     quotas, settings = engine.quotas, engine.quotas.settings
     duties: list[Duty] = [tenants.publish, partial(gates.open_gates, api, engine)]
@@ -24,5 +26,5 @@ def quota_duties(api: Api, engine: Engine, tenants: Tenants, events: Events) -> 
     if settings.history_config_map:
         duties.append(partial(history.keep, api, quotas, settings.history_config_map))
     if settings.reclaim is not Reclaim.OFF:
-        duties.append(partial(evictions.reclaim, api, quotas, events))
+        duties.append(partial(evictions.reclaim, api, quotas, events, is_synced))
     return duties

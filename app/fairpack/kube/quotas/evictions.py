@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from fairpack.engine.quotas import Quotas
 from fairpack.engine.quotas.reclaim import Eviction, Reclaimer
@@ -15,11 +16,12 @@ log = logging.getLogger(__name__)
 _INTERVAL_SECONDS = 2.0
 
 
-async def reclaim(api: Api, quotas: Quotas, events: Events) -> None:
+async def reclaim(api: Api, quotas: Quotas, events: Events, is_synced: Callable[[], bool]) -> None:
+    """A stale view may lack the room that has come free, so it justifies no eviction."""
     reclaimer = Reclaimer(quotas)
     while True:
         await asyncio.sleep(_INTERVAL_SECONDS)
-        if not (plan := reclaimer.plan()):
+        if not is_synced() or not (plan := reclaimer.plan()):
             continue
         purpose = f"to return borrowed GPUs to tenant {plan.claimant.account.tenant.name}"
         if quotas.settings.reclaim is Reclaim.DRY_RUN:
