@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from fairpack.kube.quotas.solving import keep_solving
+from fairpack.fairness.problem import Problem, TenantDemand
+from fairpack.kube.quotas.solving import SolverProcess, keep_solving
 from fairpack.kube.waiting import until
+from fairpack.model.errors import FairpackError
 from tests.builders import counted_node
 from tests.engine.quotas.shared import Shared
 
@@ -42,3 +44,10 @@ def test_a_dead_solver_costs_one_solve_and_leaves_the_last_quotas():
 
     asyncio.run(scenario())
     assert activity.failed_solves == 1
+
+
+def test_too_many_tenants_are_refused_without_a_solve():
+    tenants = tuple(TenantDemand(name=str(number)) for number in range(5001))
+    solving = SolverProcess(deadline_seconds=60).solve(Problem(capacity={}, tenants=tenants), None)
+    with pytest.raises(FairpackError, match="over 5000 tenants"):
+        asyncio.run(solving)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, with_config
 
+MAX_TENANTS = 5000
+
 Amount = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False, strict=True)]
 Positive = Annotated[Amount, Field(gt=0)]
 ByType = Mapping[str, Amount]

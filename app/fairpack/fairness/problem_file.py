@@ -9,11 +9,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from fairpack.fairness.problem import Problem
+from fairpack.fairness.problem import MAX_TENANTS, Problem
 from fairpack.model.errors import InputError
 
 MAX_FILE_BYTES = 8 * 2**20
-MAX_TENANTS = 5000
 _COMMENT_KEYS = ("id", "tests", "expected", "obtained")
 
 

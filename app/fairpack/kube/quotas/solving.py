@@ -10,7 +10,7 @@ from asyncio.subprocess import PIPE, Process
 
 from fairpack.engine.quotas import Quotas
 from fairpack.engine.quotas.planning import Draft
-from fairpack.fairness.problem import Preferences, Problem, Solution
+from fairpack.fairness.problem import MAX_TENANTS, Preferences, Problem, Solution
 from fairpack.fairness.slices import slice_solution
 from fairpack.kube.waiting import backoff
 from fairpack.model.errors import FairpackError
@@ -28,6 +28,8 @@ class SolverProcess:
         self._process: Process | None = None
 
     async def solve(self, problem: Problem, preferences: Preferences) -> Solution:
+        if len(problem.tenants) > MAX_TENANTS:
+            raise FairpackError(f"over {MAX_TENANTS} tenants have pods; group them in GPUTenants")
         try:
             async with asyncio.timeout(self._deadline_seconds):
                 answer: Solution | str = pickle.loads(await self._ask((problem, preferences)))
