@@ -10,6 +10,8 @@ import pytest
 from fairpack.sandbox.control_plane import ControlPlane
 from fairpack.sandbox.programs import MissingProgramError, find
 
+pytest.register_assert_rewrite("tests.e2e.storm")
+
 
 @pytest.fixture(scope="session")
 def program():

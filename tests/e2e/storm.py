@@ -108,6 +108,9 @@ class Storm(contextlib.ExitStack):
         self._churn_until(lambda: not self.relay.bind_faults)
 
     def replace_nodes(self):
+        # HAMi's lock goes with the Node object, and a pod that it named then cannot be admitted.
+        self.api.patch("nodes", "hami-b", {"spec": {"unschedulable": True}})
+        assert self.settle() == []
         self.churn()
         for name in ("share-b", "hami-b", "whole-b"):
             with self.nodes.admitting:
@@ -255,7 +258,7 @@ def _held_gpus(pods, namespace):
 
 def _fits(pod, node, held):
     name, (wanted, amount) = node["metadata"]["name"], _ask(pod)
-    if wanted == audit.GPU and not name.startswith("whole"):
+    if node["spec"].get("unschedulable") or (wanted == audit.GPU and "whole" not in name):
         return False
     return any(
         dimension == wanted and held[name, card, dimension] + amount <= limit

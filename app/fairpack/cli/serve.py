@@ -25,7 +25,7 @@ def serve(
 
     from fairpack.web import logs, server, settings
 
-    logs.configure()
+    logs.hold()
     flags = {
         "kubeconfig": kubeconfig,
         "port": port,

@@ -1,6 +1,7 @@
 """Log lines for people, or one JSON object a line for machines. Both carry a record's `extra`."""
 
 import logging
+import logging.handlers
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,9 +10,17 @@ import orjson
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
+def hold() -> None:
+    """Keeps records until `configure`, since settings may warn before the format is known."""
+    logging.basicConfig(handlers=[logging.handlers.MemoryHandler(capacity=1)], force=True)
+
+
 def configure(log_format: str = "text", level: str = "info") -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if log_format == "json" else _Text())
+    for held in logging.root.handlers:
+        if isinstance(held, logging.handlers.MemoryHandler):
+            held.setTarget(handler)  # It is flushed as it is replaced.
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
     logging.captureWarnings(True)
 
