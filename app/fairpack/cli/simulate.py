@@ -24,6 +24,7 @@ from fairpack.simulator.generate import MigMix
 from fairpack.simulator.result import Result
 from fairpack.simulator.scenario import Job, Scenario
 
+BUILT_IN_SHAPE = 1
 FILL_LOAD = 1.3
 CHURN_LOAD = 0.95
 MAX_LOAD = 10
@@ -175,10 +176,12 @@ def _inputs(
     if nodes:
         node_list = traces.read_nodes(nodes)
     else:
-        node_list = generate.mig_cluster() if mig else generate.cluster()
+        node_list = generate.mig_cluster() if mig else generate.cluster(BUILT_IN_SHAPE)
     if pods:
         return node_list, traces.read_pods(pods, node_list, timed=timed)
-    return node_list, generate.mig_workload(mig) if mig else generate.workload(node_list)
+    return node_list, generate.mig_workload(mig) if mig else generate.workload(
+        node_list, BUILT_IN_SHAPE
+    )
 
 
 def _scenario(
