@@ -110,7 +110,7 @@ class Storm(contextlib.ExitStack):
     def replace_nodes(self):
         # HAMi's lock goes with the Node object, and a pod that it named then cannot be admitted.
         self.api.patch("nodes", "hami-b", {"spec": {"unschedulable": True}})
-        assert self.settle() == []
+        assert not (ends := self.settle()), ends
         self.churn()
         for name in ("share-b", "hami-b", "whole-b"):
             with self.nodes.admitting:
@@ -163,7 +163,9 @@ class Storm(contextlib.ExitStack):
             for node in nodes
             if "hami.io/mutex.lock" in audit.annotations(node)
         ]
-        bound_gpus = _held_gpus(pods, FREE) + _held_gpus(pods, CAPPED)
+        # The metric counts a cordoned node's GPUs as unavailable, in use or not.
+        open_nodes = {n["metadata"]["name"] for n in nodes if not n["spec"].get("unschedulable")}
+        bound_gpus = sum(_gpus(pod) for pod in pods if pod["spec"].get("nodeName") in open_nodes)
         if abs((booked := self.metric("fairpack_allocated_gpus")) - bound_gpus) > 1e-3:
             ends.append(f"{booked} GPUs are booked, and {bound_gpus} bound")
         return ends

@@ -117,7 +117,7 @@ def _type_gauges(types: Mapping[str, TypeSurvey]) -> Iterator[Metric]:
     rows = {(name, found.model): found for name, found in types.items()}
     for amount, meaning in {
         "capacity": "GPUs installed",
-        "allocated": "GPUs held by pods or reserved for them",
+        "allocated": "GPUs of open devices that pods hold or have reserved",
         "free": "GPUs open to new pods",
         "unavailable": "GPUs on unhealthy or closed devices",
     }.items():
