@@ -15,8 +15,8 @@ from fairpack.placement.prices.scarcity import Scarcity
 from fairpack.placement.prices.stranding import Stranding
 from fairpack.placement.states import LEVELS, MASKS
 
-STRANDED = 0.8
-"""The part of its worth that a stranded GPU loses: a pod with a small appetite may yet come."""
+STRANDED = 1.2
+"""What a stranded GPU costs. At less, small pods strand GPUs to keep nodes whole for wide ones."""
 FULLER_NODE = 0.00125
 """Per free GPU: near-ties go to the fuller node, which keeps the others whole."""
 REPRICE_AFTER = 0.05

@@ -12,15 +12,15 @@ from fairpack.placement.arrays import Floats, Ints
 from fairpack.placement.fleet import Fleet
 from fairpack.placement.prices.classes import Classes
 
-TYPE_PRICE = 0.5
-WIDE_PRICE = 0.3
+TYPE_PRICE = 1.3
+WIDE_PRICE = 0.2
 """What a GPU's worth of room costs at a pressure of 1: for pods of one card, and of several."""
 MAX_PRESSURE = 2.0
 CONFINED = 16
 """A class is another's rival by the part of its supply on the other's nodes, to this power."""
-BUSY_PRICE = 2.0
-DRAIN_PRICE = 10.0
-BUSY = 8
+BUSY_PRICE = 3.0
+DRAIN_PRICE = 20.0
+BUSY = 16
 """In a full cluster, room for a wide pod comes back only if a node drains. So these two prices, on
 such room and on being near it, come in with the allocated part of the cluster to this power."""
 PRICE_DRIFT = 0.05
