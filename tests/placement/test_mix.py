@@ -1,6 +1,10 @@
+import pytest
+
+from fairpack.model.constraints import Constraints, Requirement, Toleration
+from fairpack.model.node import Taint
 from fairpack.placement.fragmentation import typical_pods
-from fairpack.placement.mix import RECENT_PODS, Mix
-from tests.builders import claim, kind, request
+from fairpack.placement.mix import RECENT_PODS, STARTER_PODS, Mix
+from tests.builders import claim, counted_node, engine, kind, pod, request
 
 KINDS = [kind()]
 OLD, NEW = request(claim(milli=300), memory_mib=0), request(claim(8), memory_mib=0)
@@ -53,3 +57,37 @@ def test_a_known_mix_learns_nothing():
     mix = Mix([OLD])
     observe(mix, NEW, 200, leave=False)
     assert mix.workload(KINDS) == {OLD: 1}
+
+
+def in_pool(*pools, tolerations=()):
+    return Constraints(((Requirement("pool", "In", pools),),), tolerations)
+
+
+@pytest.mark.parametrize(
+    ("constraints", "named", "counted_as"),
+    [
+        (in_pool("small"), [], ["T4"]),
+        (in_pool("small", "medium"), ["L4", "H100"], ["L4"]),
+        (Constraints(), [], ["T4", "L4"]),
+        (Constraints(tolerations=(Toleration("reserved"),)), [], []),
+        (in_pool("scaled-to-zero"), [], []),
+        (in_pool("small"), ["L4"], ["L4"]),
+    ],
+)
+def test_a_pod_counts_for_the_types_that_its_constraints_leave_it(constraints, named, counted_as):
+    cluster = engine()
+    for _ in range(STARTER_PODS):  # At start-up, pods can be listed before nodes.
+        cluster.observe_pod(pod(claim(), gpu_types=named, constraints=constraints))
+    reserved = (Taint("reserved", "", "NoSchedule"),)
+    cluster.set_node(counted_node("a", gpu_type="T4", labels={"pool": "small"}))
+    cluster.set_node(counted_node("b", gpu_type="L4", labels={"pool": "medium"}))
+    cluster.set_node(counted_node("c", gpu_type="H100", taints=reserved))
+    assert cluster.typical_pods() == {request(claim(), memory_mib=0, gpu_types=counted_as): 1}
+
+
+def test_a_flexible_pod_leaves_a_pool_to_the_pods_that_select_it():
+    scarce = counted_node("scarce", gpu_type="L4", labels={"pool": "scarce"})
+    cluster = engine(scarce, counted_node("plenty"))
+    for _ in range(STARTER_PODS):
+        cluster.observe_pod(pod(claim(), constraints=in_pool("scarce")))
+    assert cluster.place(pod(claim())).node == "plenty"

@@ -4,7 +4,6 @@ import functools
 import time
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import filterfalse
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from fairpack.engine.hardware import Hardware
 from fairpack.engine.inventory import Inventory
 from fairpack.engine.lineup import Lineup
 from fairpack.engine.quotas import Quotas
+from fairpack.engine.reach import Reach
 from fairpack.engine.tiers import Tiers
 from fairpack.engine.waiting import WaitingRoom
 from fairpack.fairness.settings import QuotaSettings
@@ -51,7 +51,7 @@ class Engine:
         self.pods: dict[str, Pod] = {}
         """Every unfinished pod, bound or not."""
         self.inventory = Inventory()
-        self.mix = Mix(known_mix)
+        self.mix = Mix(known_mix, lambda each: self.inventory.view(Reach).confines_to(each))
         self.reservations = Deadlines(clock, reservation_seconds)
         # Pods known only from a verb, which may have been deleted before kube-scheduler asked.
         self._unreported = Deadlines(clock, reservation_seconds)
@@ -60,7 +60,6 @@ class Engine:
         fleet = self.inventory.fleet
         chosen = policies.ALL_POLICIES[policy](fleet, popularity=popularity, seed=seed)
         self._scoreboard = Scoreboard(fleet, chosen, self.mix)
-        self._hardware, self._tiers = Hardware(fleet), Tiers(fleet)
         self.quotas = Quotas(
             quotas or QuotaSettings(),
             GpuTypes(gpu_aliases),
@@ -132,7 +131,7 @@ class Engine:
         """Only the policy's choice, which is reserved, gets the top score. Zeros are left out."""
         if pod.passes_through or self._begin(pod):
             return {}
-        if not pod.request.claims and (plain := self._plain(offered)):
+        if not pod.request.claims and (plain := self.inventory.view(Tiers).plain(offered)):
             return dict.fromkeys(plain, TOP_SCORE) if len(plain) < len(offered) else {}
         ranking = self.scoreboard.ranking(pod.request, self.inventory.fleet.mask(offered))
         placed = self._reserve_best(pod, offered)
@@ -204,12 +203,6 @@ class Engine:
         _ = self.inventory.fleet  # Brings the arrays that it reads up to date.
         return self._scoreboard
 
-    @property
-    def hardware(self) -> Hardware:
-        if self._hardware.version != self.inventory.fleet.hardware_version:
-            self._hardware = Hardware(self.inventory.fleet)
-        return self._hardware
-
     def fragmentation(self) -> Fragmentation:
         """FGD's measure for the present mix, whatever the policy."""
         return Fragmentation(self.inventory.fleet.states, self.typical_pods())
@@ -225,7 +218,7 @@ class Engine:
         self.pods[pod.uid] = pod
         self.quotas.books.update(pod.uid)
         if not pod.problem:
-            self.mix.observe(pod.uid, pod.request)
+            self.mix.observe(pod.uid, pod.request, pod.constraints)
 
     def _begin(self, pod: Pod) -> Refusal | None:
         """A new attempt replaces the one before."""
@@ -244,13 +237,13 @@ class Engine:
         if verdict:
             return verdict if isinstance(verdict, Refusal) else self._reserve(pod, verdict)
         self._waiting.add(pod, self.inventory.fleet.version)
-        return refusals.no_room(pod.request, self.hardware)
+        return refusals.no_room(pod.request, self.inventory.view(Hardware))
 
     def _best(
         self, pod: Pod, offered: Sequence[str] | None, request: Request, rows: Bools | None = None
     ) -> Allocation | None:
         scoreboard, fleet = self.scoreboard, self.inventory.fleet
-        for tier in self._current_tiers().for_pod(pod):
+        for tier in self.inventory.view(Tiers).for_pod(pod):
             if rows is not None:
                 tier = rows if tier is None else rows & tier
             # The best of all is nearly always on offer, which saves looking up every name.
@@ -275,15 +268,7 @@ class Engine:
         """Its CPU and memory can strand GPUs, so it goes to a GPU node only if it must."""
         if pod.passes_through or pod.has_preferences:
             return offered
-        if plain := self._plain(offered):
+        if plain := self.inventory.view(Tiers).plain(offered):
             return plain
         best = None if advisory else self._best(pod, offered, pod.request)
         return [self._reserve(pod, best).node] if best else offered
-
-    def _plain(self, offered: Sequence[str]) -> list[str]:
-        return list(filterfalse(self._current_tiers().gpu_nodes.__contains__, offered))
-
-    def _current_tiers(self) -> Tiers:
-        if self._tiers.version != self.inventory.fleet.hardware_version:
-            self._tiers = Tiers(self.inventory.fleet)
-        return self._tiers

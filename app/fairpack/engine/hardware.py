@@ -11,10 +11,9 @@ from fairpack.placement.fleet import Fleet
 
 
 class Hardware:
-    """One example of each build of node, as of one `Fleet.hardware_version`. Shadows pass."""
+    """One example of each build of node. Shadows pass."""
 
     def __init__(self, fleet: Fleet) -> None:
-        self.version = fleet.hardware_version
         self._nodes = [_all_healthy(node) for node in fleet.nodes if node.devices]
         self.unreadable = [node for node in fleet.nodes if node.is_unreadable]
         builds: dict[object, Node] = {}

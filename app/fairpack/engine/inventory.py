@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 from fairpack.model.allocation import Allocation
 from fairpack.model.node import Node
 from fairpack.placement import usage
 from fairpack.placement.fleet import Fleet
+
+View = TypeVar("View")
 
 
 class Inventory:
@@ -21,6 +24,7 @@ class Inventory:
         self._uids: dict[str, set[str]] = defaultdict(set)
         self._fleet = Fleet()
         self._stale: set[str] = set()
+        self._views: dict[object, Any] = {}
 
     @property
     def fleet(self) -> Fleet:
@@ -30,6 +34,13 @@ class Inventory:
             if name in self.nodes:
                 self._fleet.set_usage(name, list(self.allocations_on(name).values()))
         return self._fleet
+
+    def view(self, build: Callable[[Fleet], View]) -> View:
+        """What `build` makes of the nodes, pods aside. It is kept until a node changes."""
+        if build not in self._views:
+            self._views[build] = build(self.fleet)
+        view: View = self._views[build]
+        return view
 
     def allocations_on(self, node: str) -> dict[str, Allocation]:
         """By UID, in an order that does not depend on the order of events."""
@@ -72,6 +83,7 @@ class Inventory:
 
     def _node_changed(self, name: str) -> None:
         self._stale.add(name)
+        self._views.clear()
         for uid in self._uids.get(name, ()):
             self._announce(uid)
 

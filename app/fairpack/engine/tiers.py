@@ -1,7 +1,8 @@
 """Which nodes to try first: plain ones for a pod without GPUs, and softly tainted ones last."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -13,11 +14,8 @@ from fairpack.placement.fleet import Fleet
 
 
 class Tiers:
-    """As of one `Fleet.hardware_version`."""
-
     def __init__(self, fleet: Fleet) -> None:
-        self.version = fleet.hardware_version
-        self.gpu_nodes = frozenset(n.name for n in fleet.nodes if n.devices or n.is_unreadable)
+        self._gpu_nodes = frozenset(n.name for n in fleet.nodes if n.devices or n.is_unreadable)
         plain = fleet.is_open & ~fleet.has_gpus
         self._plain = plain if plain.any() else None
         self._tainted: dict[Taint, Bools] = defaultdict(lambda: np.zeros(len(fleet.nodes), bool))
@@ -25,6 +23,10 @@ class Tiers:
             for taint in node.taints:
                 if taint.effect == SOFT_EFFECT:
                     self._tainted[taint][row] = True
+
+    def plain(self, names: Sequence[str]) -> list[str]:
+        """Those that are not known to have GPUs."""
+        return list(filterfalse(self._gpu_nodes.__contains__, names))
 
     def for_pod(self, pod: Pod) -> Iterator[Bools | None]:
         """Masks of rows, and last None for any row."""

@@ -65,3 +65,6 @@ class Constraints:
         return any(all(need.holds_on(node) for need in term) for term in self.terms) and all(
             self.tolerates(taint) for taint in node.taints if taint.effect != SOFT_EFFECT
         )
+
+
+ANYWHERE = Constraints()

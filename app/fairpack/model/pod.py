@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 from fairpack.model.allocation import Grant
-from fairpack.model.constraints import Constraints
+from fairpack.model.constraints import ANYWHERE, Constraints
 from fairpack.model.refusal import Refusal
 from fairpack.model.request import Request
-
-_ANYWHERE = Constraints()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,7 +21,7 @@ class Pod:
     """The devices that a bound pod records."""
     containers: int = 1
     """How many it has, init containers included."""
-    constraints: Constraints = _ANYWHERE
+    constraints: Constraints = ANYWHERE
     has_preferences: bool = False
     """It states soft preferences, which only kube-scheduler can weigh."""
     passes_through: bool = False

@@ -29,6 +29,10 @@ class Cause(StrEnum):
     LEFTOVER = "leftover"
 
 
+MENDABLE = (Cause.TOO_LITTLE_CPU, Cause.TOO_FEW_CARDS, Cause.LEFTOVER)
+"""By better packing. The other causes follow from the workload, and hold even on an empty node."""
+
+
 def main_claim(request: Request) -> Claim:
     """Stands for all of a request's claims in a measure: the largest, with those just like it."""
 

@@ -1,8 +1,11 @@
 """The workload mix: which requests to keep room for."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import TypeVar
 
+from fairpack.model.constraints import ANYWHERE, Constraints
 from fairpack.model.node import Kind, Sharing
 from fairpack.model.request import Claim, Request, Share
 
@@ -14,6 +17,11 @@ DRIFT = 0.03
 """The total variation distance at which the workload is renewed, and every cached score with it."""
 STARTER_PODS = 100
 """Until this many pods have been counted, the usual sizes are assumed beside them."""
+CONFINED_ASKS = 1024
+"""Only the most frequent have their constraints read, since each pod may name a host of its own."""
+
+_Ask = tuple[Request, Constraints]
+_Key = TypeVar("_Key")
 
 
 class Mix:
@@ -22,37 +30,45 @@ class Mix:
     So the mix follows a change of workload while the old pods still run, and remembers short ones.
     """
 
-    def __init__(self, known: Iterable[Request] | None = None) -> None:
-        """With `known`, the mix is that and learns nothing."""
-        self._learns = known is None
+    def __init__(
+        self,
+        known: Iterable[Request] | None = None,
+        confines_to: Callable[[Constraints], frozenset[str]] = lambda _: frozenset(),
+    ) -> None:
+        """With `known`, the mix is that and learns nothing.
+
+        `confines_to` gives the GPU types that a pod's selector, affinity and tolerations leave it.
+        """
+        self._learns, self._confines_to = known is None, confines_to
         self._workload: Workload = Counter(known)
-        self._live: dict[str, Request] = {}
-        self._recent: deque[Request] = deque()
+        self._live: dict[str, _Ask] = {}
+        self._recent: deque[_Ask] = deque()
         self._counts: Counter[Request] = Counter()
+        self._gpu_asks: Counter[_Ask] = Counter()
         self._changes = 0
         self._kinds = 0
 
-    def observe(self, uid: str, request: Request) -> None:
+    def observe(self, uid: str, request: Request, constraints: Constraints = ANYWHERE) -> None:
         """Safe to repeat."""
         if uid in self._live or not self._learns:
             return
-        self._live[uid] = request
-        self._recent.append(request)
-        self._counts[request] += 2
+        ask = self._live[uid] = request, constraints
+        self._recent.append(ask)
+        self._count(ask, 2)
         self._changes += 1
         if len(self._recent) > RECENT_PODS:
-            self._drop(self._recent.popleft())
+            self._count(self._recent.popleft(), -1)
 
     def forget(self, uid: str) -> None:
-        if request := self._live.pop(uid, None):
-            self._drop(request)
+        if ask := self._live.pop(uid, None):
+            self._count(ask, -1)
             self._changes += 1
 
     def workload(self, kinds: list[Kind]) -> Workload:
         """The very same object is returned until the mix has drifted."""
         pods = len(self._live) + len(self._recent)
         if self._learns and (self._changes > pods // 64 or len(kinds) != self._kinds):
-            counts = Counter(self._counts)
+            counts = self._with_types()
             if len(self._recent) < STARTER_PODS:
                 counts.update(_starters(kinds))
             if _distance(counts, self._workload) > DRIFT:
@@ -60,10 +76,28 @@ class Mix:
             self._changes, self._kinds = 0, len(kinds)
         return self._workload
 
-    def _drop(self, request: Request) -> None:
-        self._counts[request] -= 1
-        if not self._counts[request]:
-            del self._counts[request]
+    def _count(self, ask: _Ask, pods: int) -> None:
+        request, _ = ask
+        _add(self._counts, request, pods)
+        if request.claims:
+            _add(self._gpu_asks, ask, pods)
+
+    def _with_types(self) -> Counter[Request]:
+        """A pod that is confined to some GPU types counts as one that names them."""
+        counts = Counter(self._counts)
+        for (request, constraints), pods in self._gpu_asks.most_common(CONFINED_ASKS):
+            types = self._confines_to(constraints)
+            if accepted := types & (request.gpu_types or types):
+                _add(counts, request, -pods)
+                _add(counts, replace(request, gpu_types=accepted), pods)
+        return counts
+
+
+def _add(counts: Counter[_Key], key: _Key, pods: int) -> None:
+    if total := counts[key] + pods:
+        counts[key] = total
+    else:
+        del counts[key]
 
 
 def _starters(kinds: list[Kind]) -> list[Request]:

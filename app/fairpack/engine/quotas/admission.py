@@ -11,10 +11,10 @@ from fairpack.engine.quotas import refusals
 from fairpack.engine.quotas.books import Books, gang_of
 from fairpack.engine.quotas.holding import NodeHold
 from fairpack.engine.quotas.limits import Bar, Limits
-from fairpack.engine.quotas.reach import narrowed
 from fairpack.engine.quotas.sleepers import Sleepers
 from fairpack.engine.quotas.supply import Supply
 from fairpack.engine.quotas.turns import Front, Turns
+from fairpack.engine.reach import narrowed
 from fairpack.fairness.account import NEGLIGIBLE_GPUS, Account
 from fairpack.fairness.settings import Mode
 from fairpack.model.allocation import Allocation

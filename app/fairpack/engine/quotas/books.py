@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.inventory import Inventory
 from fairpack.engine.quotas.queue import Gang, Queue, QueueKey, State
-from fairpack.engine.quotas.reach import Shape, gpus_only
+from fairpack.engine.reach import Shape, gpus_only
 from fairpack.fairness.account import Account
 from fairpack.fairness.catalog import Catalog
 from fairpack.fairness.history import exact_sum

@@ -18,7 +18,7 @@ from fairpack.fairness.problem import PodClass, Preferences, Problem, Solution, 
 from fairpack.fairness.settings import Mode
 from fairpack.model.constraints import Constraints
 from fairpack.placement.arrays import Bools, Floats
-from fairpack.placement.fragmentation import Fragmentation
+from fairpack.placement.fragmentation import MENDABLE, Fragmentation
 
 
 class ClassKey(NamedTuple):
@@ -153,7 +153,8 @@ class Planner:
         if not self._books.settings.fragmentation_penalty:
             return {}
         fleet, supply = self._books.inventory.fleet, self._supply
-        stranded = sum(self._fragmentation().by_cause(fleet.state, fleet.cpu_milli).values())
-        fragmented = {n: supply.by_row(n, np.asarray(stranded)).sum() for n in problem.capacity}
+        causes = self._fragmentation().by_cause(fleet.state, fleet.cpu_milli)
+        stranded = np.sum([causes[cause] for cause in MENDABLE], axis=0)
+        fragmented = {name: supply.by_row(name, stranded).sum() for name in problem.capacity}
         free = sum(supply.free(name).sum() for name in problem.capacity)
         return self._penalty.update(problem.capacity, fragmented, free)

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from fairpack.engine.quotas.reach import Reach, Shape, Size
+from fairpack.engine.reach import Reach, Shape, Size
 from fairpack.fairness.account import Account
 from fairpack.model.pod import Pod
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.quotas.queue import Queue
 from fairpack.engine.quotas.quotas import Quotas
-from fairpack.engine.quotas.reach import narrowed
+from fairpack.engine.reach import narrowed
 from fairpack.fairness.account import Account, Standing
 from fairpack.fairness.settings import Mode
 from fairpack.model.pod import Pod

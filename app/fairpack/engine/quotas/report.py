@@ -8,8 +8,8 @@ from enum import StrEnum
 
 from fairpack.engine.quotas.books import Books
 from fairpack.engine.quotas.queue import Queue, State
-from fairpack.engine.quotas.reach import Shape
 from fairpack.engine.quotas.supply import Supply
+from fairpack.engine.reach import Shape
 from fairpack.fairness.account import Account
 from fairpack.fairness.settings import Mode
 

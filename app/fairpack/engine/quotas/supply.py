@@ -6,23 +6,22 @@ from itertools import compress
 import numpy as np
 
 from fairpack.engine.inventory import Inventory
-from fairpack.engine.quotas.reach import Reach, Shape, narrowed
+from fairpack.engine.reach import Reach, Shape, narrowed
 from fairpack.fairness.catalog import Catalog
 from fairpack.model.node import WHOLE
 from fairpack.model.request import Request
 from fairpack.placement.arrays import Bools, Floats
-from fairpack.placement.fleet import Fleet
 
 
 class Supply:
     def __init__(self, inventory: Inventory, catalog: Catalog, fits: Callable[[Request], Bools]):
         self._inventory, self._catalog, self._fits = inventory, catalog, fits
-        self._rebuild(inventory.fleet)
+        self._rebuild()
 
     @property
     def reach(self) -> Reach:
-        if self._reach.version != (fleet := self._inventory.fleet).hardware_version:
-            self._rebuild(fleet)
+        if self._reach is not self._inventory.view(Reach):
+            self._rebuild()
         return self._reach
 
     @property
@@ -43,7 +42,7 @@ class Supply:
     def last_gains(self) -> dict[str, int]:
         """By type: the fleet's version when a node with some of it free last gained room."""
         fleet = self._inventory.fleet
-        is_rebuilt = self._reach.version != fleet.hardware_version
+        is_rebuilt = self._reach is not self._inventory.view(Reach)
         if is_rebuilt or fleet.gained_at.max(initial=0) > self._version:
             self._refresh()
         return self._gains
@@ -77,8 +76,8 @@ class Supply:
     def has_room(self, shape: Shape, gpu_type: str) -> bool:
         return bool(self.room(shape, gpu_type).any())
 
-    def _rebuild(self, fleet: Fleet) -> None:
-        self._reach = Reach(fleet)
+    def _rebuild(self) -> None:
+        fleet, self._reach = self._inventory.fleet, self._inventory.view(Reach)
         kinds = fleet.states.kinds
         for kind in kinds[1:]:
             self._catalog.add(kind.gpu_type, kind.model)

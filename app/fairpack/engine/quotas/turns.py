@@ -9,8 +9,8 @@ from typing import NamedTuple
 from fairpack.engine.quotas.books import Books
 from fairpack.engine.quotas.holding import NodeHold
 from fairpack.engine.quotas.queue import Queue, State
-from fairpack.engine.quotas.reach import Shape
 from fairpack.engine.quotas.supply import Supply
+from fairpack.engine.reach import Shape
 from fairpack.fairness.account import Account, Standing
 from fairpack.fairness.settings import Mode
 from fairpack.model.pod import Pod

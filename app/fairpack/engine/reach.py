@@ -47,10 +47,9 @@ def narrowed(request: Request, gpu_types: frozenset[str]) -> Request:
 
 
 class Reach:
-    """As of one `Fleet.hardware_version`. Shadowed nodes and devices are out of reach."""
+    """Shadowed nodes and devices are out of reach."""
 
     def __init__(self, fleet: Fleet) -> None:
-        self.version = fleet.hardware_version
         self._fleet = fleet
         self._nodes = {row: node for row, node in enumerate(fleet.nodes) if node.devices}
         builds: dict[bytes, list[int]] = defaultdict(list)
@@ -64,6 +63,7 @@ class Reach:
         self._meeting = functools.lru_cache(_CACHED)(self._rows_meeting)
         self._homes = functools.lru_cache(_CACHED)(self._find_homes)
         self.admitting = functools.lru_cache(_CACHED)(self._rows_admitting)
+        self.confines_to = functools.lru_cache(_CACHED)(self._types_confined_to)
         self.sizes = functools.lru_cache(_CACHED)(self._sizes)
         self.usable = functools.lru_cache(4 * _CACHED)(self._usable)
 
@@ -106,6 +106,15 @@ class Reach:
         for term in constraints.terms:
             selected |= np.logical_and.reduce([tolerated, *map(self._meeting, term)])
         return selected
+
+    def _types_confined_to(self, constraints: Constraints) -> frozenset[str]:
+        """As in `Request.gpu_types`: empty if the constraints rule out no type."""
+        admitted = self.admitting(constraints)
+        types: dict[str, bool] = defaultdict(bool)
+        for devices, rows in self._builds:
+            for gpu_type in {device.kind.gpu_type for device in devices}:
+                types[gpu_type] |= bool(admitted[rows].any())
+        return frozenset() if all(types.values()) else frozenset(filter(types.get, types))
 
     def _rows_meeting(self, need: Requirement) -> Bools:
         meeting, by_value = self._no_rows(), self._labelled(need.key)
