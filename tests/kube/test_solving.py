@@ -40,7 +40,7 @@ def test_a_dead_solver_costs_one_solve_and_leaves_the_last_quotas():
         assert await until(lambda: activity.solves == 2, 60)
         assert cluster.report("red").total.quota == pytest.approx(4)
         solving.cancel()
-        await asyncio.sleep(0.1)
+        await asyncio.wait([solving])
 
     asyncio.run(scenario())
     assert activity.failed_solves == 1

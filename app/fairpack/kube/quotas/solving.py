@@ -34,18 +34,19 @@ class SolverProcess:
             async with asyncio.timeout(self._deadline_seconds):
                 answer: Solution | str = pickle.loads(await self._ask((problem, preferences)))
         except (OSError, EOFError, ValueError, RuntimeError) as error:
-            self.stop()
+            await self.stop()
             cause = "missed its deadline" if isinstance(error, TimeoutError) else "has stopped"
             raise FairpackError(f"the solver {cause}") from error
         if isinstance(answer, str):
             raise FairpackError(answer)
         return answer
 
-    def stop(self) -> None:
-        if self._process:
+    async def stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
             with contextlib.suppress(ProcessLookupError):
-                self._process.kill()
-        self._process = None
+                process.kill()
+            await process.communicate()
 
     async def _ask(self, question: object) -> bytes:
         self._process = process = self._process or await asyncio.create_subprocess_exec(
@@ -78,7 +79,7 @@ async def keep_solving(quotas: Quotas) -> None:
             while quotas.version == version and time.monotonic() < due:
                 await asyncio.sleep(_REST_SECONDS / 4)
     finally:
-        solver.stop()
+        await solver.stop()
 
 
 async def _solve(quotas: Quotas, solver: SolverProcess, draft: Draft, problem: Problem) -> bool:
