@@ -1,4 +1,4 @@
-"""Two ways to wait."""
+"""Ways to wait."""
 
 import asyncio
 import math
@@ -25,3 +25,18 @@ async def until(condition: Callable[[], object], seconds: float = math.inf) -> b
             return False
         await asyncio.sleep(_POLL_SECONDS)
     return True
+
+
+class Convoy:
+    """Makes callers leave together, at most once an interval. After a lull, one leaves at once."""
+
+    def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._seconds, self._clock = seconds, clock
+        self._leaves_at = -math.inf
+
+    def join(self) -> float:
+        """The seconds that the caller should wait."""
+        now = self._clock()
+        if now >= self._leaves_at:
+            self._leaves_at = max(now, self._leaves_at + self._seconds)
+        return self._leaves_at - now

@@ -40,7 +40,8 @@ class Service:
         )
         self.mirror = Mirror(api, self.reader, self.engine, watch_seconds=settings.watch_seconds)
         self.election = _election(settings, api)
-        self.binder = Binder(api, self.engine, lambda: self.leads)
+        # kube-scheduler opens a connection for each bind that waits, which is dear with TLS.
+        self.binder = Binder(api, self.engine, lambda: self.leads, in_convoys=not settings.tls_dir)
         self.events = Events(api, settings.identity)
         self.outcomes = Outcomes(self.engine, self.events)
         self.loops: list[Loop] = [self.mirror.run, self.election.run, self._lead]
