@@ -6,7 +6,7 @@ import pytest
 
 from fairpack.sandbox.fake_nodes import FakeNodes
 from fairpack.sandbox.gpu_spec import GpuSpec
-from fairpack.sandbox.hami_plugin import ALLOCATED, LOCK, MIG_ALLOCATIONS, PHASE, TO_ALLOCATE
+from fairpack.sandbox.hami.record import ALLOCATED, LOCK, MIG_ALLOCATIONS, PHASE, TO_ALLOCATE
 
 SHARED = GpuSpec(stack="hami", model="T4", cards=3, replicas=2, unhealthy={2})
 MIG = GpuSpec(stack="hami-mig", model="A100-40GB")

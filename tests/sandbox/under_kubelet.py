@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from fairpack.sandbox import extender, gpu_spec
-from fairpack.sandbox.hami_plugin import ALLOCATED, LOCK, PHASE
+from fairpack.sandbox.hami.record import ALLOCATED, LOCK, PHASE
 from tests import manifests
 from tests.manifests import GPU, hami_limits
 from tests.sandbox import kubelet

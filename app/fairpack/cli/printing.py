@@ -125,10 +125,9 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) 
 def _headline(result: Explanation, dry_run: bool) -> str:
     match result.state:
         case State.WAITING:
-            blocker = (
-                result.causes[0].blocker.replace("_", " ").replace("other", "outside Fairpack")
-            )
-            return f"{'would wait' if dry_run else 'is waiting'}: {blocker}"
+            blocker = result.causes[0].blocker
+            cause = "outside Fairpack" if blocker is Blocker.OTHER else blocker.replace("_", " ")
+            return f"{'would wait' if dry_run else 'is waiting'}: {cause}"
         case State.FITS:
             where = f" on {result.node}" if result.node else ""
             return f"would run{where}" if dry_run else f"fits{where}, and should be placed shortly"

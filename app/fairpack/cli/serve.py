@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Option
 
+from fairpack.cli.cluster import Kubeconfig
+
 
 def serve(
     config: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
-    kubeconfig: Annotated[
-        Path | None, Option(help="Default: $KUBECONFIG, the service account, ~/.kube/config.")
-    ] = None,
+    kubeconfig: Kubeconfig = None,
     port: Annotated[int | None, Option(help="For kube-scheduler's calls. Default: 8888.")] = None,
     metrics_port: Annotated[
         int | None, Option(help="For probes and metrics. Default: 9090.")

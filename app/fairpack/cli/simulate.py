@@ -179,9 +179,9 @@ def _inputs(
         node_list = generate.mig_cluster() if mig else generate.cluster(BUILT_IN_SHAPE)
     if pods:
         return node_list, traces.read_pods(pods, node_list, timed=timed)
-    return node_list, generate.mig_workload(mig) if mig else generate.workload(
-        node_list, BUILT_IN_SHAPE
-    )
+    if mig:
+        return node_list, generate.mig_workload(mig)
+    return node_list, generate.workload(node_list, BUILT_IN_SHAPE)
 
 
 def _scenario(

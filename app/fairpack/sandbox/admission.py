@@ -41,3 +41,8 @@ def unfinished_pods(api: Api, node: str, not_before_version: str) -> list[Object
         "pods", fieldSelector=f"spec.nodeName={node}", resourceVersion=not_before_version
     )
     return [pod for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+
+
+def demand(condition: object, complaint: str) -> None:
+    if not condition:
+        raise AdmissionError(complaint)

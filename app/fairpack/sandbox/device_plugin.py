@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import grpc
 
 from fairpack.model.errors import FairpackError, InputError
-from fairpack.sandbox import gpu_spec, hami_plugin
+from fairpack.sandbox import gpu_spec, hami
 from fairpack.sandbox.api import Api
 from fairpack.sandbox.gpu_spec import GpuSpec
 from fairpack.sandbox.plugin_messages import MESSAGES, VERSION
@@ -72,7 +72,7 @@ class DevicePlugin:
         if self._spec.stack == "nvidia":
             return {"NVIDIA_VISIBLE_DEVICES": ",".join(dict.fromkeys(map(device_of, unit_ids)))}
         with self._allocating:
-            return hami_plugin.allocate(self._api, self._node, self._spec, len(unit_ids))
+            return hami.allocate(self._api, self._node, self._spec, len(unit_ids))
 
     def _reload(self) -> None:
         if (spec := load_spec(self._spec_file)) != self._spec:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-from fairpack.sandbox import admission, hami_plugin
+from fairpack.sandbox import admission, hami
 from fairpack.sandbox.admission import AdmissionError
 from fairpack.sandbox.api import Api, ApiError, Object
 from fairpack.sandbox.gpu_spec import GpuSpec
@@ -114,7 +114,7 @@ class FakeNodes:
             self._check_counts(pod, node, spec)
             for container in admission.containers(pod):
                 if spec.stack in ("hami", "hami-mig") and (count := container.amount(GPU)):
-                    environment = hami_plugin.allocate(self._api, node, spec, count)
+                    environment = hami.allocate(self._api, node, spec, count)
                     self.environments[metadata["name"], container.name] = environment
         except AdmissionError as error:
             status = {

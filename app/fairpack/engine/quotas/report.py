@@ -59,7 +59,6 @@ class Activity:
     failed_solves: int = 0
     solve_seconds: float = 0.0
     last_solve_seconds: float = 0.0
-    solved_at: float | None = None
     evictions: int = 0
     dry_run_evictions: int = 0
 

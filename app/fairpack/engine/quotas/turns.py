@@ -158,9 +158,8 @@ class Turns:
             standing, usage, *_, entry = heapq.heappop(heap)
             if isinstance(entry, Queue):
                 gpus = entry.usable(reach)[gpu_type].gpus
-                if not entry.account.broken_cap({gpu_type: gpus}) and gpu_type in self.wanted(
-                    entry
-                ):
+                is_capped = entry.account.broken_cap({gpu_type: gpus})
+                if not is_capped and gpu_type in self.wanted(entry):
                     yield standing, entry, gpus
                 continue
             for queue in self._books.rivals[entry]:

@@ -100,5 +100,4 @@ async def _solve(quotas: Quotas, solver: SolverProcess, draft: Draft, problem: P
     activity.solves += 1
     activity.last_solve_seconds = time.monotonic() - start
     activity.solve_seconds += activity.last_solve_seconds
-    activity.solved_at = time.time()
     return True

@@ -44,10 +44,12 @@ class Simulation:
         quotas = (settings or QuotaSettings()).model_copy(update=changes)
         self._engine = engine = Engine(policy, clock=lambda: self._now, quotas=quotas)
         self._nodes_of: dict[str, list[str]] = defaultdict(list)
+        self._gpus_of: dict[str, float] = defaultdict(float)
         self._type_of = {node.name: node.devices[0].kind.gpu_type for node in workload.nodes}
         for node in workload.nodes:
             engine.set_node(node)
             self._nodes_of[self._type_of[node.name]].append(node.name)
+            self._gpus_of[self._type_of[node.name]] += node.gpus
         engine.quotas.set_tenants(workload.tenants)
         self._gatekeeper = Gatekeeper(engine.quotas, engine.place, engine.release)
         self._numbers = {job.pod.uid: number for number, job in enumerate(workload.jobs)}
@@ -131,11 +133,8 @@ class Simulation:
         if self._strategy is Strategy.STATIC:
             account = self._engine.quotas.books.account_for(job.pod.namespace)
             part = account.tenant.weight / sum(each.weight for each in self._workload.tenants)
-            gpu_types = [
-                name
-                for name in gpu_types
-                if account.held([name]) + job.cards <= round(part * 8 * len(self._nodes_of[name]))
-            ]
+            caps = {name: round(part * gpus) for name, gpus in self._gpus_of.items()}
+            gpu_types = [n for n in gpu_types if account.held([n]) + job.cards <= caps[n]]
         if not gpu_types:
             return None
         if self._strategy is Strategy.BLIND_FIFO:
