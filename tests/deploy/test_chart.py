@@ -115,6 +115,10 @@ def test_kube_scheduler_follows_the_settings_and_the_cluster_s_version():
     [
         ({"replica": 3}, "replica"),
         ({"settings": {"polcy": "fgd"}}, "polcy"),
+        ({"settings": {"policy": "best-fit"}}, "settings/policy"),
+        ({"settings": {"lease": "other/x"}}, "in that namespace only"),
+        ({"settings": {"quotas": {"history_config_map": "other/x"}}}, "in that namespace only"),
+        ({"image": {"repository": "localhost:5000/fairpack:1"}}, "give that as image.tag"),
         ({"settings": {"quotas": {"mode": False}}}, "quotas/mode"),
         ({"settings": {"election": "none"}}, "election"),
         ({"settings": {"quotas": {"gates": True}}}, "need webhook.enabled"),
@@ -124,6 +128,11 @@ def test_kube_scheduler_follows_the_settings_and_the_cluster_s_version():
 def test_bad_values_are_refused_with_their_cause(values, cause):
     with pytest.raises(HelmError, match=cause):
         render(values)
+
+
+def test_without_stored_history_no_config_map_is_granted():
+    objects = render({"settings": {"quotas": {"history_config_map": None}}})
+    assert {rule["resources"][0] for rule in objects["Role", "fairpack"]["rules"]} == {"leases"}
 
 
 def test_a_false_setting_overrides_the_chart_s_own():

@@ -54,7 +54,7 @@ class Settings(pydantic.BaseModel):
 
     scheduler_name: str = "fairpack"
     mode: Literal["exact", "advisory"] = "exact"
-    policy: str = placement.DEFAULT_POLICY
+    policy: str = Field(placement.DEFAULT_POLICY, json_schema_extra={"enum": [*placement.POLICIES]})
     popularity: float = Field(0.95, gt=0, le=1)
     gpu_aliases: dict[str, str] = {}
     reservation_seconds: float = Field(600, gt=0)

@@ -12,6 +12,9 @@ app.kubernetes.io/component: scheduler
 {{- end }}
 
 {{- define "fairpack.image" -}}
+{{- if contains ":" (base .Values.image.repository) -}}
+  {{- fail "image.repository has a tag; give that as image.tag" -}}
+{{- end -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
@@ -45,7 +48,13 @@ securityContext:
 {{- else if or .Values.settings.webhook (dig "quotas" "gates" false .Values.settings) -}}
   {{- fail "settings.webhook and settings.quotas.gates need webhook.enabled=true" -}}
 {{- end -}}
-{{- mergeOverwrite $settings (deepCopy .Values.settings) | toYaml -}}
+{{- $settings = mergeOverwrite $settings (deepCopy .Values.settings) -}}
+{{- range compact (list $settings.lease $settings.quotas.history_config_map) -}}
+  {{- if ne (dir .) $.Release.Namespace -}}
+    {{- fail (printf "%s: write %s/NAME, since the chart grants rights in that namespace only" . $.Release.Namespace) -}}
+  {{- end -}}
+{{- end -}}
+{{- toYaml $settings -}}
 {{- end }}
 
 {{- define "fairpack.schedulerConfig" -}}

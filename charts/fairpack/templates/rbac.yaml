@@ -34,11 +34,13 @@ rules:
     resources: [leases]
     resourceNames: [{{ base $settings.lease | quote }}]
     verbs: [get, update]
+  {{- with $settings.quotas.history_config_map }}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ base $settings.quotas.history_config_map | quote }}]
+    resourceNames: [{{ base . | quote }}]
     verbs: [get, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
