@@ -165,6 +165,8 @@ def test_templates_are_found_in_lists_and_in_any_kind(dry_run, api):
         ("spec: {containers: {name: main}}", "spec.containers should be a list"),
         ("spec: {containers: [{name: a}], containers: []}", "containers: given twice"),
         ("metadata: [a]\nspec: {containers: [{name: a}]}", "is not a valid manifest"),
+        ("spec: {containers: [{resources: {limit: {}}}]}", "resources has no field 'limit'"),
+        ("spec: {containers: [{resources: {requests: {a/b: 1}}}]}", "'a/b' is under requests only"),
         (b"\x89PNG\x00", "unacceptable character"),
         pytest.param("#" * (4 << 20), "is larger than 3 MiB", id="large"),
         pytest.param("[" * 1000, "is nested too deeply", id="deep"),
@@ -180,6 +182,14 @@ def test_a_bad_request_is_explained(dry_run):
     text = dry_run(yaml.safe_dump(pod(limits={GPU: "0.5"})))
     assert "would wait: invalid request" in text
     assert "nvidia.com/gpu is '0.5'; use a whole number" in text
+
+
+def test_a_mistyped_resource_or_annotation_is_named(dry_run):
+    mistyped = pod(limits={"nvidia.com/gpus": "1"}, annotations={"fairpack.io/gpu-type": "T4"})
+    text = dry_run(yaml.safe_dump(mistyped))
+    assert "would wait: type" in text
+    assert "No node offers nvidia.com/gpus." in text
+    assert "no annotation fairpack.io/gpu-type," in text
 
 
 def test_status_in_json_and_in_tables(run, api):
@@ -226,7 +236,7 @@ def test_the_context_gives_the_namespace(run, reader, tmp_path):
 def test_errors_name_their_cause(run, control_plane, tmp_path):
     nobody = new_account(control_plane, "no-rights")
     assert "no access: this command must list nodes" in run("status", kubeconfig=nobody)
-    assert "no usable cluster credentials" in run("status", kubeconfig=tmp_path / "none")
+    assert "none: no such file" in run("status", kubeconfig=tmp_path / "none")
     assert run("explain", "nothing") == "fairpack: there is no pod default/nothing"
     assert run("explain", "-f", "none.yaml") == "fairpack: none.yaml: No such file or directory"
     assert "give either a pod's name or -f" in run("explain")

@@ -90,6 +90,12 @@ def test_every_policy_is_in_the_table_and_models_are_labelled(simulate, tmp_path
     assert "Fragmented GPU" in (tmp_path / "curves.svg").read_text()
 
 
+def test_a_type_that_no_node_has_earns_a_warning(tmp_path):
+    (pods := tmp_path / "pods.csv").write_text(f"{PODS},gpu_spec\np,1,1,1,500,,,,A10O")
+    result = CliRunner().invoke(app, ["simulate", "--pods", str(pods), "--order", "given"])
+    assert "No node has GPUs of type A10O" in result.stderr
+
+
 def test_the_generated_mig_cluster_runs_under_churn():
     printed = CliRunner().invoke(app, ["simulate", "--mig", "small", "--churn", "2000", "--json"])
     (result,) = json.loads(printed.stdout)["results"]

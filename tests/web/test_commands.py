@@ -58,7 +58,7 @@ def test_serve_says_in_one_line_why_it_cannot_start(control_plane, tmp_path, mon
     working = ["--kubeconfig", control_plane.kubeconfig]
     with socket.create_server(("127.0.0.1", 0)) as taken:
         causes = {
-            "absent: no usable cluster credentials": ["--kubeconfig", tmp_path / "absent"],
+            "absent: no such file": ["--kubeconfig", tmp_path / "absent"],
             "garbled: no usable cluster credentials": ["--kubeconfig", garbled],
             "tls.crt: No such file": [*working, "--config", no_tls],
             "Address already in use": [*working, "--metrics-port", str(taken.getsockname()[1])],

@@ -2,12 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-if TYPE_CHECKING:
-    from fairpack.engine import Engine
+from fairpack.engine import Engine
 
 Kubeconfig = Annotated[
     Path | None, Option(help="Default: $KUBECONFIG, the service account, ~/.kube/config.")
@@ -29,10 +28,11 @@ class Cluster:
         self.settings = settings.load(config, os.environ, {"kubeconfig": kubeconfig})
         self.reader = Reader(self.settings.gpu_aliases)
         self.api = Api(self.settings.kubeconfig, context)
+        self.resources: set[str] = set()
+        """What the nodes of the last snapshot offer."""
 
-    async def snapshot(self) -> "Engine":
+    async def snapshot(self) -> Engine:
         """A fresh engine that knows the nodes and pods as they are now."""
-        from fairpack.engine import Engine
         from fairpack.kube import snapshot
 
         settings = self.settings
@@ -43,10 +43,10 @@ class Cluster:
             gpu_aliases=settings.gpu_aliases,
         )
         async with self.api:
-            await snapshot.fill(engine, self.api, self.reader)
+            self.resources = await snapshot.fill(engine, self.api, self.reader)
         return engine
 
-    async def add_quotas(self, engine: "Engine") -> "Engine":
+    async def add_quotas(self, engine: Engine) -> Engine:
         """Reads the tenants, and solves for the pods that the engine knows."""
         from fairpack.kube.quotas import snapshot
 

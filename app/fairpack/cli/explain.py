@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -76,6 +77,8 @@ async def _live(cluster: Cluster, wanted: str, namespace: str | None) -> Explana
 
 async def _explain(cluster: Cluster, engine: Engine, pod: Pod, facts: Circumstances) -> Explanation:
     engine.observe_pod(pod)
+    known = {*cluster.resources, *(claim.resource for claim in pod.request.claims)}
+    facts = replace(facts, unoffered=tuple(name for name in facts.unoffered if name not in known))
     if not pod.node:
         await cluster.add_quotas(engine)
     return explanation.explain(engine, pod, facts, cluster.settings.scheduler_name)

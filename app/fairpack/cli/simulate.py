@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
@@ -93,6 +94,7 @@ def simulate(
     draw = report.plotter() if plot else None
 
     node_list, pod_list = _inputs(nodes, pods, mig, timed=order is Order.TIMESTAMPS)
+    _warn_of_unknown_types(node_list, pod_list)
     scenario = _scenario(node_list, pod_list, order, load, churn, seed)
     if events:
         scenario = replace(scenario, events=traces.read_events(events, node_list))
@@ -182,6 +184,16 @@ def _inputs(
     if mig:
         return node_list, generate.mig_workload(mig)
     return node_list, generate.workload(node_list, BUILT_IN_SHAPE)
+
+
+def _warn_of_unknown_types(nodes: list[Node], pods: list[Job]) -> None:
+    offered = {device.kind.gpu_type for node in nodes for device in node.devices}
+    named = (job.request.gpu_types for job in pods)
+    if unknown := {name for types in named if types.isdisjoint(offered) for name in types}:
+        names = ", ".join(sorted(unknown))
+        print(
+            f"No node has GPUs of type {names}; pods that need them are refused.", file=sys.stderr
+        )
 
 
 def _scenario(

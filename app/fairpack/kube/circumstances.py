@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator
 
+from fairpack import stacks
 from fairpack.engine.explanation.values import Circumstances
 from fairpack.kube.api import Object
+from fairpack.kube.waking import WOKEN_AT
+from fairpack.stacks.pods import SPEED_PROFILE
+from fairpack.stacks.requests import GPU_TYPES
 
+_ANNOTATIONS = (GPU_TYPES, SPEED_PROFILE, WOKEN_AT)
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -20,12 +25,27 @@ def read(obj: Object) -> Circumstances:
         scheduler_failed=scheduled.get("reason") == "SchedulerError",
         kubelet_says=_kubelet_says(status),
         unchecked=tuple(_unchecked(obj["spec"])),
+        unoffered=tuple(sorted(_extended_resources(obj["spec"]) - stacks.MANAGED_RESOURCES)),
+        stray_annotations=tuple(
+            key
+            for key in obj["metadata"].get("annotations") or ()
+            if key.startswith("fairpack.io/") and key not in _ANNOTATIONS
+        ),
     )
 
 
+def containers(spec: Object) -> list[Object]:
+    return [*(spec.get("initContainers") or ()), *spec["containers"]]
+
+
+def _extended_resources(spec: Object) -> set[str]:
+    limits = ((each.get("resources") or {}).get("limits") or {} for each in containers(spec))
+    return {name for each in limits for name in each if "/" in name and each[name] != "0"}
+
+
 def _kubelet_says(status: Object) -> str:
-    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-    waits = (container.get("state", {}).get("waiting", {}) for container in containers)
+    statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    waits = (each.get("state", {}).get("waiting", {}) for each in statuses)
     for source in (status, *waits):
         if said := ": ".join(filter(None, (source.get("reason"), source.get("message")))):
             return said

@@ -28,6 +28,8 @@ def load(kubeconfig: Path | None, context: str | None = None) -> Credentials:
     """From the given file, else $KUBECONFIG, the pod's service account or ~/.kube/config."""
     source = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     in_cluster = not source and "KUBERNETES_SERVICE_HOST" in os.environ
+    if kubeconfig and not kubeconfig.exists():  # The loader would call it invalid.
+        raise InputError(f"{kubeconfig}: no such file")
     source = source or ("the service account" if in_cluster else "~/.kube/config")
     configuration: Any = client.Configuration()
     loaders: Any = config

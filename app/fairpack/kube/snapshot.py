@@ -8,12 +8,14 @@ from fairpack.kube.mirror import UNFINISHED
 from fairpack.stacks import Reader
 
 
-async def fill(engine: Engine, api: Api, reader: Reader) -> None:
-    """Needs the right to list nodes and pods, and nothing installed."""
+async def fill(engine: Engine, api: Api, reader: Reader) -> set[str]:
+    """Returns the resources that nodes offer. Needs only the right to list nodes and pods."""
+    resources: set[str] = set()
     try:
         async for page in api.pages("/api/v1/nodes"):
             for obj in page["items"]:
                 engine.set_node(reader.node(obj))
+                resources.update(obj["status"].get("allocatable", ()))
         pods = [
             pod
             async for page in api.pages("/api/v1/pods", UNFINISHED)
@@ -27,3 +29,4 @@ async def fill(engine: Engine, api: Api, reader: Reader) -> None:
         raise ApiError(error.status, f"no access: {needs}: {error}") from error
     for pod in sorted(pods, key=lambda pod: pod.created):  # The mix weighs the latest more.
         engine.observe_pod(pod)
+    return resources

@@ -80,8 +80,19 @@ def _pod(
     spec = {"schedulerName": "default-scheduler"} | template["spec"] | {"nodeName": None}
     if not isinstance(spec["containers"], list) or not spec["containers"]:
         raise InputError("spec.containers should be a list of containers")
+    for container in circumstances.containers(spec):
+        _check_resources(container.get("resources") or {})
     obj = {"metadata": metadata, "spec": spec}
     pod = reader.pod(obj)
     assert pod, "a pod without a status has not finished"
     fixed_node = template["spec"].get("nodeName")
     return pod, replace(circumstances.read(obj), replicas=int(replicas), fixed_node=fixed_node)
+
+
+def _check_resources(resources: Object) -> None:
+    """As the API server would, where the pod would otherwise seem to run."""
+    for key in resources.keys() - {"limits", "requests", "claims"}:
+        raise InputError(f"resources has no field {values.quoted(key)}; write limits or requests")
+    for name in resources.get("requests") or ():
+        if "/" in name and name not in (resources.get("limits") or ()):
+            raise InputError(f"{values.quoted(name)} is under requests only; put it under limits")

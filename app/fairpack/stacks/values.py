@@ -48,7 +48,8 @@ def quantity(field: str, text: str, scale: int = 1) -> int:
             return math.ceil(value * scale)
     except (ArithmeticError, ValueError):
         pass
-    raise InputError(f"{field} is {quoted(text)}; use a quantity from 0 to {MAX_QUANTITY // scale}")
+    wanted = f"a quantity such as 2, 500m or 16Gi, from 0 to {MAX_QUANTITY // scale}"
+    raise InputError(f"{field} is {quoted(text)}; use {wanted}")
 
 
 def count(field: str, text: str, most: int, hint: str = "") -> int:

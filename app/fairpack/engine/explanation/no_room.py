@@ -46,6 +46,8 @@ def explain(
     candidates = [each for each in inspections if each.gap < float("inf")]
     if not candidates:
         return replace(outline, causes=(_nothing_offered(pod, inspections),))
+    if mistyped := _unknown_type(pod, candidates):
+        return replace(outline, causes=(mistyped[0],), changes=(mistyped[1],))
     eligible = [each for each in candidates if each.blockers <= CROWDING]
     causes, witnesses = _causes(pod, candidates, eligible)
     nearest = min(witnesses, key=_distance)
@@ -120,6 +122,15 @@ def _never(candidates: list[Inspection]) -> tuple[tuple[Cause, ...], list[Inspec
         if blocker in nearest.blockers
     )
     return tuple(causes), [nearest]
+
+
+def _unknown_type(pod: Pod, candidates: list[Inspection]) -> tuple[Cause, Change] | None:
+    asked = pod.request.gpu_types
+    offered = sorted({device.kind.gpu_type for each in candidates for device in each.node.devices})
+    if not asked or not asked.isdisjoint(offered):
+        return None
+    text = f"No node has GPUs of type {words.listed(sorted(asked))}."
+    return Cause(Blocker.TYPE, text), Change(f"name one of these types: {', '.join(offered)}")
 
 
 def _nothing_offered(pod: Pod, inspections: Sequence[Inspection]) -> Cause:

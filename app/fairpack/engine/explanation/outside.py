@@ -14,7 +14,7 @@ UNANSWERED_SECONDS = 10
 _VOLUME = Cause(Blocker.VOLUME, "kube-scheduler objects to a volume or its claim.")
 
 
-def before_room(pod: Pod, facts: Circumstances, now: float) -> Iterator[Finding]:
+def before_room(pod: Pod, facts: Circumstances, scheduler: str, now: float) -> Iterator[Finding]:
     is_due = facts.replicas is None and not pod.gates and now - pod.created > UNANSWERED_SECONDS
     if pod.terminating:
         yield Cause(Blocker.OTHER, "The pod is being deleted, so no scheduler will place it."), None
@@ -24,9 +24,15 @@ def before_room(pod: Pod, facts: Circumstances, now: float) -> Iterator[Finding]
             Change(f"have the controller that owns {gates} remove it from spec.schedulingGates"),
         )
     elif is_due and not facts.scheduler_says:
+        other = scheduler if pod.scheduler != scheduler else "one that runs"
         yield (
             Cause(Blocker.SCHEDULER, f"No scheduler named {pod.scheduler} has answered it."),
-            Change(f"start {pod.scheduler}, or set spec.schedulerName to one that runs"),
+            Change(f"start {pod.scheduler}, or set spec.schedulerName to {other}"),
+        )
+    elif unoffered := words.listed(facts.unoffered):
+        yield (
+            Cause(Blocker.TYPE, f"No node offers {unoffered}."),
+            Change(f"check the spelling of {unoffered}, and that its device plugin runs"),
         )
     elif facts.scheduler_failed:
         text = "kube-scheduler's last attempt ended in an error. It retries within seconds."
@@ -61,6 +67,8 @@ def notes(pod: Pod, facts: Circumstances, scheduler: str) -> Iterator[str]:
         yield f"kube-scheduler last said: {facts.scheduler_says}"
     if facts.fixed_node:
         yield f"Tried without spec.nodeName, which sends it to {facts.fixed_node} unscheduled."
+    for key in facts.stray_annotations:
+        yield f"Fairpack has no annotation {key}, and ignores it."
     if facts.unchecked:
         yield f"Only kube-scheduler can judge its {words.listed(facts.unchecked)}."
     if pod.request.claims and pod.scheduler != scheduler and not pod.was_refused:

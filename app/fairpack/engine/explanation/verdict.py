@@ -30,13 +30,15 @@ def explain(
     outline = Explanation(pod=words.name(pod), state=State.WAITING, asks=words.request(pod.request))
     if pod.node:
         return _placed(engine, pod, facts, replace(outline, state=State.PLACED, node=pod.node))
-    findings = list(outside.before_room(pod, facts, engine.clock()))
+    findings = list(outside.before_room(pod, facts, scheduler, engine.clock()))
     if pod.problem:
         result = replace(outline, asks="", causes=(_quoted(pod.problem),))
     else:
         result = _unplaced(engine, pod, facts, outline)
     if result.state is State.FITS and not findings:
         findings = list(outside.despite_room(pod, facts, scheduler))
+    if findings:  # The node that it would take is then beside the point.
+        result = replace(result, node=None, cards=(), why=())
     return replace(
         _with(findings, result), notes=(*result.notes, *outside.notes(pod, facts, scheduler))
     )

@@ -11,12 +11,13 @@ from fairpack.model.request import Request
 _LISTED = 5
 
 
-def number(value: float) -> str:
-    return f"{round(value, 2) + 0.0:,.2f}".rstrip("0").rstrip(".")
+def number(value: float, digits: int = 2) -> str:
+    return f"{round(value, digits) + 0.0:,.{digits}f}".rstrip("0").rstrip(".")
 
 
-def counted(value: float, noun: str) -> str:
-    return f"{number(value)} {noun}{'' if number(value) == '1' else 's'}"
+def counted(value: float, noun: str, digits: int = 2) -> str:
+    amount = number(value, digits)
+    return f"{amount} {noun}{'' if amount == '1' else 's'}"
 
 
 def cpu(cpu_milli: int) -> str:
