@@ -38,7 +38,7 @@ def main(tenants: list[int] = typer.Option([100, 1000]), instances: int = 10) ->
             problem = random_problem(seed, count)
             before = solve(problem).quotas
             start = time.process_time()
-            after = solve(nudged(problem, seed), Preferences(before, {})).quotas
+            after = solve(nudged(problem, seed), Preferences(before, {}, held=before)).quotas
             seconds.append(time.process_time() - start)
             moved.append(moved_gpus(before, after) / sum(problem.capacity.values()))
         median = statistics.median(seconds)

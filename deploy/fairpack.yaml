@@ -29,6 +29,9 @@ spec:
         - name: Conflict
           type: string
           jsonPath: .status.conditions[?(@.type=="NamespaceConflict")].status
+        - name: Unknown-Type
+          type: string
+          jsonPath: .status.conditions[?(@.type=="UnknownGPUType")].status
         - {name: Namespaces, type: string, jsonPath: .spec.namespaces, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:

@@ -120,15 +120,29 @@ def test_a_capped_pod_is_told_so_and_woken_when_the_cap_is_raised(cluster, tenan
     eventually(lambda: cluster.node_of("red-1", "red"))  # kube-scheduler alone would take minutes.
 
 
+def test_a_new_leader_lists_the_tenants_again(cluster, relay, tenant, eventually):
+    tenant("red")
+    lease = {"election": "lease", "lease": "default/tenants", "advertise_host": "127.0.0.1"}
+    old = cluster.serve(**lease)
+    new = cluster.serve(**lease, kubeconfig=relay.kubeconfig, wait=["standby"])
+    relay.stalled.add("gputenants")
+    old.process.popen.terminate()
+    eventually(lambda: relay.lists.count("gputenants") == relay.lists.count("pods") == 2)
+    assert new.state() == "not synced"
+    relay.stalled.clear()
+    new.wait_until("deciding")
+
+
 def test_quotas_show_needs_no_service(cluster, tenant):
-    tenant("red", weight=3)
+    tenant("red", weight=3, caps={"H1OO": 1})
     cluster.create(nvidia_node("a", 4))
     submit(cluster, "red", 4, nodeName="a")
     submit(cluster, "blue", 2)
     command = ["quotas", "show", "--kubeconfig", str(cluster.control_plane.kubeconfig)]
     rows = [line.split() for line in CliRunner().invoke(app, command).stdout.splitlines()]
     assert ["red", "T4", "3", "4", "1", "0", "0"] in rows
-    assert ["blue", "enforce", "1", "no_room", "2"] in rows
+    assert ["blue", "enforce", "1", "room", "(2)"] in rows
+    assert " ".join(rows[-1]) == "GPUTenant red: no node has GPUs of type H1OO"
     blue, _ = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["tenants"]
     assert blue["types"]["T4"]["shortfall"] == pytest.approx(1)
 
@@ -171,7 +185,7 @@ def test_a_pod_that_waits_for_a_volume_holds_nobody_back(cluster, eventually):
     cluster.create(nvidia_node("a", 4))
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]
     submit(cluster, "blue", 3, volumes=volumes)
-    replica = cluster.start(quotas={"turn_seconds": 1})
+    replica = cluster.start(quotas={"turn_seconds": 3600})
     submit(cluster, "red", 6)
     eventually(lambda: expect_running(cluster, {"red": 4}))
     eventually(lambda: report(replica)["tenants"][0]["unmet"] == {"blocked": 3})
@@ -207,7 +221,7 @@ def test_a_share_that_only_fairpack_counts_does_not_start_a_preemption(cluster, 
     for nobody in (None, []):
         victims = {"a": {"Pods": nobody, "NumPDBViolations": 0}}
         reply = replica.call("preempt", {"Pod": urgent, "NodeNameToMetaVictims": victims})
-        assert reply == {"NodeNameToMetaVictims": victims}
+        assert reply == {"NodeNameToMetaVictims": {}}
 
 
 def test_gates_open_in_order_of_usage_and_all_at_once_when_switched_off(
@@ -269,7 +283,7 @@ def test_reclaim_honours_a_disruption_budget(cluster, tenant, eventually):
     cluster.callback(cluster.api.delete, "policy/v1:poddisruptionbudgets", "all", "red")
     submit(cluster, "blue", 1)
     quotas = {"reclaim": "evict", "reclaim_min_age_seconds": 0, "turn_seconds": 1}
-    replica = cluster.serve(quotas=quotas)
+    replica = cluster.start(quotas=quotas)
     eventually(lambda: replica.process.log.read_text().count("disruption budget") == 2)
     assert not any("deletionTimestamp" in pod["metadata"] for pod in cluster.api.list("pods"))
 

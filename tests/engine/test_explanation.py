@@ -247,6 +247,7 @@ def test_obstacles_outside_fairpack(fields, says, expected):
     result = ask(cluster([sliced_node("a")]), claim(mib=1000), facts=facts, **fields)
     assert blockers(result) == expected
     assert result.state == ("waiting" if expected else "fits")
+    assert bool(result.cards) == (not expected)
 
 
 @pytest.mark.parametrize(
@@ -342,3 +343,24 @@ def test_it_agrees_with_the_engine_and_every_change_works(running, waiting):
             assert not has_room(waiting.request, change.node)
             built.forget_pod(name.removeprefix("default/"))
         assert not change.pods or has_room(waiting.request, change.node)
+
+
+@pytest.mark.parametrize(
+    ("gpu_types", "change"),
+    [
+        ([], "raise totalCap of GPUTenant team to 0.125"),
+        (["T4"], "raise caps.T4 of GPUTenant team to 0.125 and totalCap to 0.125"),
+    ],
+)
+def test_a_change_of_caps_is_whole_and_exact(gpu_types, change):
+    built = cluster([sliced_node("a"), sliced_node("b", gpu_type="A10")])
+    team = Tenant(name="team", namespaces=("default",), caps={"T4": 0}, total_cap=0)
+    built.quotas.set_tenants([team])
+    assert changes(ask(built, claim(mib=1990), gpu_types=gpu_types)) == [(change, None)]
+
+
+def test_a_type_that_no_node_has():
+    built = cluster([counted_node("a"), counted_node("b", gpu_type="A10")])
+    result = ask(built, claim(), gpu_types=["A1O"])
+    assert result.causes[0].text == "No node has GPUs of type A1O."
+    assert changes(result) == [("name one of these types: A10, T4", None)]

@@ -216,12 +216,20 @@ def test_identity_and_state_are_read():
     assert (seen.priority, seen.gates, seen.speed_profile) == (7, ("wait",), "resnet")
 
 
-@pytest.mark.parametrize(("cause", "ours"), [(REFUSAL_PREFIX + "no room", True), ("taint", False)])
-def test_an_earlier_refusal_is_found_in_the_status(cause, ours):
-    message = f"0/3 nodes are available: 3 {cause}."
-    condition = {"type": "PodScheduled", "status": "False", "message": message}
+@pytest.mark.parametrize(
+    ("reason", "message", "ours", "blocked"),
+    [
+        ("Unschedulable", f"1 {REFUSAL_PREFIX}no room", True, False),
+        ("Unschedulable", "1 Insufficient nvidia.com/gpu, 2 had untolerated taint", False, False),
+        ("Unschedulable", 'persistentvolumeclaim "data" not found', False, True),
+        ("SchedulerError", "connection refused", False, False),
+    ],
+)
+def test_the_last_verdict_is_found_in_the_status(reason, message, ours, blocked):
+    condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
     seen = read(gpu_pod() | {"status": {"conditions": [condition]}})
-    assert (seen.was_refused, seen.started) == (ours, None)
+    assert (seen.was_refused, seen.is_otherwise_blocked, seen.started) == (ours, blocked, None)
+    assert (read(gpu_pod()).is_unanswered, seen.is_unanswered) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,16 @@ import asyncio
 import contextlib
 from http import HTTPStatus
 
+import pytest
+
 from fairpack.kube.api import Api, ApiError, pod_path
 from fairpack.kube.election import Election
 from fairpack.kube.waiting import until
 from fairpack.kube.waking import WOKEN_AT
+from fairpack.web import verbs
 from fairpack.web.service import Service
 from fairpack.web.settings import Settings
-from tests.manifests import gpu_pod, nvidia_node
+from tests.manifests import gpu_pod, nvidia_node, pod
 
 
 class Appointment(Election):
@@ -122,3 +125,32 @@ def test_a_new_leader_wakes_the_pods_that_the_last_one_refused(control_plane, ap
             )
 
     asyncio.run(scenario())
+
+
+def test_a_pod_without_gpus_is_bound_to_a_node_that_is_not_known_yet(control_plane, api):
+    uid = api.create(pod("p"))["metadata"]["uid"]
+
+    async def scenario():
+        async with standby(control_plane) as service:
+            service.api.asked.set()
+            await lead(service, "first")
+            assert await service.binder.bind(uid, "new") is None
+
+    asyncio.run(scenario())
+    assert api.get("pods", "p")["spec"]["nodeName"] == "new"
+
+
+@pytest.mark.parametrize("has_node_cache", [True, False])
+def test_preempt_reads_victims_in_either_form(control_plane, api, has_node_cache):
+    api.create_all(map(nvidia_node, "ab"))
+    victims = {name: api.create(gpu_pod(name, 4, nodeName=name)) for name in "ab"}
+    api.create(gpu_pod("stays", nodeName="b"))
+    uids = {node: {"Pods": [{"UID": p["metadata"]["uid"]}]} for node, p in victims.items()}
+    objects = {node: {"Pods": [victim]} for node, victim in victims.items()}
+    args = {"NodeNameToMetaVictims": uids} if has_node_cache else {"NodeNameToVictims": objects}
+
+    async def scenario():
+        async with standby(control_plane) as service:
+            return await verbs.preempt(service, args | {"Pod": api.create(gpu_pod("urgent", 8))})
+
+    assert asyncio.run(scenario()) == {"NodeNameToMetaVictims": {"a": uids["a"]}}

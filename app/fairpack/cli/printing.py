@@ -10,6 +10,7 @@ from rich.text import Text
 
 from fairpack.engine.explanation import words
 from fairpack.engine.explanation.values import Blocker, Explanation, NodeGroup, State
+from fairpack.engine.quotas.report import TenantReport
 from fairpack.engine.status import LargestPod, Status
 from fairpack.simulator.repacking import Repacking
 from fairpack.simulator.report import CAUSE_HEADERS
@@ -76,6 +77,7 @@ def status(state: Status) -> None:
     ]:
         headers = ("Tenant", "Card", "Quota", "Held", "Borrowed", "Waiting")
         console.print(table("Tenants, in GPUs", headers, tenants))
+        mistakes(state.tenants or ())
     faults = [
         f"{node.name} ({fault})"
         for node in state.nodes
@@ -83,6 +85,12 @@ def status(state: Status) -> None:
     ]
     if faults:
         console.print(_text(f"Out of service, wholly or in part: {words.listed(faults)}"))
+
+
+def mistakes(tenants: Iterable[TenantReport]) -> None:
+    for tenant in tenants:
+        for mistake in (*tenant.conflicts, *tenant.unknown_types):
+            Console().print(_text(f"GPUTenant {tenant.name}: {mistake}", "yellow"))
 
 
 def repacking(result: Repacking) -> None:

@@ -3,21 +3,28 @@
 import asyncio
 from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import rich
 from typer import Argument, Option, Typer
 
 from fairpack.cli import printing
 from fairpack.cli.cluster import Cluster, Config, Context, Json, Kubeconfig
+from fairpack.engine import Engine
+from fairpack.engine.quotas.report import TenantReport, Unmet
 from fairpack.simulator.tenancy.strategy import Strategy
-
-if TYPE_CHECKING:
-    from fairpack.engine import Engine
 
 app = Typer(no_args_is_help=True, help="Show, solve and simulate fair quotas.")
 
 _DIGITS = 6
+_COMPARED = Strategy.STATIC, Strategy.FASTEST_FIFO, Strategy.FAIR
+_WAITS_FOR = {
+    Unmet.BLOCKED: "something else",
+    Unmet.NEVER_FITS: "a node that fits",
+    Unmet.CAP: "a cap",
+    Unmet.NO_ROOM: "room",
+    Unmet.TURN: "their turn",
+}
 
 
 @app.command()
@@ -30,7 +37,7 @@ def show(
     """Show each tenant's quota, holdings and queue. Needs nothing installed in the cluster."""
     cluster = Cluster(kubeconfig, context, config)
 
-    async def read() -> "Engine":
+    async def read() -> Engine:
         return await cluster.add_quotas(await cluster.snapshot())
 
     tenants = asyncio.run(read()).quotas.report().tenants
@@ -46,11 +53,13 @@ def show(
             for card, figures in (tenant.types or {"": tenant.total}).items()
         )
         rich.print(printing.table("In GPUs", ("Tenant", "Card", *amounts), shares))
-        rules = (
-            (t.name, t.mode, t.weight, ", ".join(f"{why} {n:g}" for why, n in t.unmet.items()))
-            for t in tenants
-        )
+        rules = ((each.name, each.mode, each.weight, _waits(each)) for each in tenants)
         rich.print(printing.table("Tenants", ("Tenant", "Mode", "Weight", "GPUs wait for"), rules))
+        printing.mistakes(tenants)
+
+
+def _waits(tenant: TenantReport) -> str:
+    return ", ".join(f"{_WAITS_FOR[why]} ({gpus:g})" for why, gpus in tenant.unmet.items())
 
 
 @app.command()
@@ -86,7 +95,7 @@ def solve(
 @app.command()
 def simulate(
     strategy: Annotated[
-        list[Strategy] | None, Option(help="Repeat it to compare. Default: fastest-fifo and fair.")
+        list[Strategy] | None, Option(help="Repeatable. Default: static, fastest-fifo, fair.")
     ] = None,
     throughputs: Annotated[
         Path | None, Option(help="A CSV file of job speeds. Default: made-up ones.")
@@ -104,7 +113,7 @@ def simulate(
     load = workload.poisson(speeds, jobs_per_hour, jobs, seed)
     outcomes = {
         each.value: queueing.Simulation(load, each, seed=seed).run()
-        for each in strategy or (Strategy.FASTEST_FIFO, Strategy.FAIR)
+        for each in strategy or _COMPARED
     }
     if json:
         printing.json(outcomes)

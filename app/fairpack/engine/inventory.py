@@ -1,13 +1,16 @@
 """The nodes, and the one map from pod UID to allocation that all usage is derived from."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from fairpack.model.allocation import Allocation
 from fairpack.model.node import Node
+from fairpack.model.request import Request
 from fairpack.placement import usage
+from fairpack.placement.cards import CardChooser
 from fairpack.placement.fleet import Fleet
+from fairpack.placement.room import NO_ROOM
 
 View = TypeVar("View")
 
@@ -24,6 +27,7 @@ class Inventory:
         self._uids: dict[str, set[str]] = defaultdict(set)
         self._fleet = Fleet()
         self._stale: set[str] = set()
+        self._chooser = CardChooser()
         self._views: dict[object, Any] = {}
 
     @property
@@ -52,6 +56,20 @@ class Inventory:
         allocation = others.pop(uid)
         node = self.nodes.get(allocation.node)
         return node is not None and usage.has_room(node, others.values(), allocation)
+
+    def fits_without(self, request: Request, name: str, gone: Collection[str]) -> bool:
+        """Whether the node would have room for a GPU request once these pods had left it."""
+        if (node := self.nodes.get(name)) is None or node.shadow:
+            return False
+        staying = [held for uid, held in self.allocations_on(name).items() if uid not in gone]
+        requests = [request, *(held.request for held in staying)]
+        rooms = usage.rooms_left(node, staying)
+        rooms |= {device.id: NO_ROOM for device in node.devices if device.shadow}
+        return (
+            sum(each.cpu_milli for each in requests) <= node.cpu_milli
+            and sum(each.memory_mib for each in requests) <= node.memory_mib
+            and bool(self._chooser.choose(node, rooms, request))
+        )
 
     def set_node(self, node: Node) -> None:
         if self.nodes.get(node.name) != node:

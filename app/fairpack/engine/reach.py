@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -52,11 +53,12 @@ class Reach:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._nodes = {row: node for row, node in enumerate(fleet.nodes) if node.devices}
-        builds: dict[bytes, list[int]] = defaultdict(list)
+        builds: dict[Hashable, list[int]] = defaultdict(list)
         self._tainted: dict[tuple[Taint, ...], list[int]] = defaultdict(list)
         for row, node in self._nodes.items():
             if not node.shadow:
-                builds[fleet.empty_state[row].tobytes()].append(row)
+                numa = tuple(device.numa for device in node.devices)
+                builds[fleet.empty_state[row].tobytes(), numa].append(row)
                 self._tainted[node.taints].append(row)
         self._builds = [(self._nodes[rows[0]].devices, np.array(rows)) for rows in builds.values()]
         self._labelled = functools.cache(self._rows_by_label)

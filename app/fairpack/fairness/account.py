@@ -29,6 +29,8 @@ class Account:
         self.meters: dict[str, Meter] = defaultdict(lambda: Meter(settings.half_life_seconds))
         self.charges = 0
         """Counts the changes to what it holds."""
+        self.observed_refusals = 0
+        """In `observe` mode: the placements that `enforce` would not have made."""
         self._catalog, self._settings = catalog, settings
 
     @property
@@ -56,16 +58,17 @@ class Account:
         return spare + NEGLIGIBLE_GPUS
 
     def broken_cap(self, gpus: Mapping[str, float]) -> str | None:
-        """The cap that taking `gpus` would pass, in words."""
+        """The cap that taking `gpus` would pass, in words. The total goes first: it bars most."""
+        if (total := self.tenant.total_cap) is not None:
+            spare = total - self.held(self.meters)
+            if sum(gpus.values()) > spare + NEGLIGIBLE_GPUS:
+                return "all GPUs"
         for name, cap in self.tenant.caps.items():
             covered = self._catalog.covered_by(name)
             added = sum(size for gpu_type, size in gpus.items() if gpu_type in covered)
             if added > 0 and self.held(covered) + added > cap + NEGLIGIBLE_GPUS:
                 return f"{name} GPUs"
-        if (total := self.tenant.total_cap) is None:
-            return None
-        over = self.held(self.meters) + sum(gpus.values()) > total + NEGLIGIBLE_GPUS
-        return "all GPUs" if over else None
+        return None
 
     def standing(self, gpu_type: str, size: float, now: float) -> Standing:
         """Being below a share is enough, or a pod larger than the share would never run.

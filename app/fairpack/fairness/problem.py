@@ -70,6 +70,7 @@ class Preferences:
     previous: Quotas
     gain: Mapping[tuple[str, int], Mapping[str, float]]
     """The bonus less the penalty for one GPU, by tenant and class position, then by type."""
+    held: Quotas = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,8 @@ from fairpack.fairness.slices import Slice, cut_slices
 
 FAIRNESS_KEPT = 0.99
 """The part of its level that every tenant keeps through the last stage."""
-_VALUE_WEIGHT = 0.01
+_HELD_WEIGHT, _PREVIOUS_WEIGHT, _VALUE_WEIGHT = 2.0, 1.0, 0.01
+"""Quota covers what a tenant holds before it stays where it was, or it would seem to borrow."""
 _ZERO = 1e-9
 _DUAL_ZERO = 1e-7
 _SLACKS = (1e-8, 1e-7, 1e-6, 1e-5, 1e-4)
@@ -114,15 +115,17 @@ class _WaterFilling:
         for tenant, level in self._settled.items():
             self._settle(tenant, max(min(level, 1.0), FAIRNESS_KEPT * level))
         objective = []
+        anchors = (preferences.held, _HELD_WEIGHT), (preferences.previous, _PREVIOUS_WEIGHT)
         for tenant, cells in self._program.cells.items():
             for cell in cells:
                 gain = preferences.gain.get((tenant, cell.position), {}).get(cell.gpu_type, 0.0)
                 objective.append((cell.gpus, gain + _VALUE_WEIGHT * cell.value))
             for gpu_type, of_type in by_type(cells).items():
-                if previous := preferences.previous.get(tenant, {}).get(gpu_type):
-                    kept = self._program.variable(high=previous)
-                    self._program.row([*summed(of_type), (kept, -1.0)], low=0.0)
-                    objective.append((kept, 1.0))
+                for amounts, weight in anchors:
+                    if gpus := amounts.get(tenant, {}).get(gpu_type):
+                        kept = self._program.variable(high=gpus)
+                        self._program.row([*summed(of_type), (kept, -1.0)], low=0.0)
+                        objective.append((kept, weight))
         self._program.maximise(objective)
 
     def solution(self) -> Solution:

@@ -20,6 +20,10 @@ class Tenant:
     """None follows the cluster."""
     created: float = 0.0
 
+    @property
+    def is_capped(self) -> bool:
+        return bool(self.caps) or self.total_cap is not None
+
 
 class Directory:
     """A namespace that several tenants claim goes to the oldest of them."""

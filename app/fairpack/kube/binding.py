@@ -75,7 +75,9 @@ class Binder:
         allocation = self._engine.confirm(uid, node)
         if isinstance(allocation, Refusal):
             raise BindError(allocation.message)
-        return self._engine.pods[uid], self._engine.inventory.nodes[node], allocation
+        # A pod without GPUs may be sent to a node that the watch has yet to report.
+        known = self._engine.inventory.nodes.get(node) or Node(name=node, cpu_milli=0, memory_mib=0)
+        return self._engine.pods[uid], known, allocation
 
     async def _commit(self, pod: Pod, node: Node, allocation: Allocation, deadline: float) -> None:
         annotations = stacks.binding_annotations(pod, node, allocation, time.time())

@@ -28,6 +28,10 @@ class Pod:
     """Its only devices are DRA claims, which kube-scheduler allocates."""
     was_refused: bool = False
     """Its status holds a refusal by Fairpack, perhaps from before a restart."""
+    is_otherwise_blocked: bool = False
+    """kube-scheduler last turned it down, and on no node for lack of room."""
+    is_unanswered: bool = False
+    """No scheduler has tried it yet. Perhaps it names one that does not exist."""
     scheduler: str = ""
     priority: int = 0
     created: float = 0.0

@@ -23,6 +23,7 @@ _GROUP_ANNOTATIONS = (
     "gang.scheduling.koordinator.sh/name",
     "pod-group-name",  # KAI
 )
+_LACK_OF_ROOM = (REFUSAL_PREFIX, "Insufficient ", "Too many pods")
 _JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -42,6 +43,8 @@ def read(obj: Raw, request: Request, problem: Refusal | None) -> Pod:
             request = replace(request, claims=whole_cards)
             problem = problem or Refusal(Reason.INVALID_REQUEST, str(error))
     scheduled = _scheduled_condition(status)
+    verdict = scheduled.get("message") or ""
+    is_unschedulable = scheduled.get("reason") == "Unschedulable"
     created = metadata.get("creationTimestamp")
     bound = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
     return Pod(
@@ -56,7 +59,9 @@ def read(obj: Raw, request: Request, problem: Refusal | None) -> Pod:
         constraints=constraints.read(spec),
         has_preferences=constraints.has_preferences(spec),
         passes_through=bool(spec.get("resourceClaims")) and not (request.claims or problem),
-        was_refused=REFUSAL_PREFIX in (scheduled.get("message") or ""),
+        was_refused=REFUSAL_PREFIX in verdict,
+        is_otherwise_blocked=is_unschedulable and not any(w in verdict for w in _LACK_OF_ROOM),
+        is_unanswered=not (node or scheduled),
         scheduler=spec.get("schedulerName") or "",
         priority=int(spec.get("priority") or 0),
         created=seconds(created),

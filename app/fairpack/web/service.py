@@ -51,7 +51,7 @@ class Service:
         self.duties += [self.events.run, self.outcomes.tidy]
         self.duties.append(lambda: self.binder.locks.sweep(self.mirror.locks))
         self.tenants = Tenants(api, self.engine.quotas, watch_seconds=settings.watch_seconds)
-        self.loops.append(self.tenants.run)
+        self.loops += [self.tenants.run, self.tenants.forget_idle]
         self.duties += quota_duties(
             api, self.engine, self.tenants, self.events, lambda: self.synced
         )
@@ -87,6 +87,7 @@ class Service:
         await until(lambda: not self.binder.in_flight)
         await asyncio.sleep(self.election.handover_seconds)
         self.mirror.relist()
+        self.tenants.relist()
         await until(lambda: self.synced)
         self.engine.take_over()
         self._term = term

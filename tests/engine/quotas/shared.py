@@ -63,3 +63,14 @@ class Shared:
 
     def report(self, name):
         return next(each for each in self.quotas.report().tenants if each.name == name)
+
+
+def contended(*nodes, blue=(), **options):
+    """Red fills four GPUs and wants more, blue waits, and then one GPU comes free."""
+    cluster = Shared(builders.counted_node("a", 4), *nodes, **options)
+    first, *_ = cluster.submit("red", 4, node="a")
+    [red] = cluster.submit("red")
+    waiting = cluster.submit("blue", 2, **dict(blue))
+    cluster.solve()
+    cluster.finish(first)
+    return cluster, red, waiting

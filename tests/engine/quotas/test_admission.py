@@ -8,22 +8,12 @@ from fairpack.fairness.tenants import Tenant
 from fairpack.model.constraints import Constraints, Requirement
 from fairpack.model.node import Device, Kind, Sharing, Taint
 from fairpack.model.refusal import Reason
+from fairpack.model.request import CardRules
 from tests import builders
 from tests.builders import counted_node, shared_node
-from tests.engine.quotas.shared import Shared, is_quota, tenant
+from tests.engine.quotas.shared import Shared, contended, is_quota, tenant
 
 PROFILES = {"train": {"A100": 4, "T4": 1}}
-
-
-def contended(*nodes, blue=(), **options):
-    """Red fills four GPUs and wants more, blue waits, and then one GPU comes free."""
-    cluster = Shared(counted_node("a", 4), *nodes, **options)
-    first, *_ = cluster.submit("red", 4, node="a")
-    [red] = cluster.submit("red")
-    waiting = cluster.submit("blue", 2, **dict(blue))
-    cluster.solve()
-    cluster.finish(first)
-    return cluster, red, waiting
 
 
 def test_a_freed_gpu_goes_to_the_tenant_below_its_quota():
@@ -59,6 +49,7 @@ def test_several_nodes_on_offer_do_not_get_around_the_rule():
         {"gates": ("kueue.x-k8s.io/admission",)},
         {"cpu_milli": 63_000},
         {"terminating": True},
+        {"is_otherwise_blocked": True},
         {"speed_profile": "unheard-of"},
     ],
     ids=lambda blue: next(iter(blue)),
@@ -81,6 +72,14 @@ def test_pods_that_let_their_turn_pass_are_set_aside_until_they_ask():
     assert cluster.wait(2) == [red]
     assert cluster.report("blue").unmet == {"blocked": 2}
     assert cluster.attempt(blue) == "a"
+
+
+def test_several_stuck_jobs_are_set_aside_one_turn_after_another():
+    cluster, red, _ = contended(turn_seconds=10)
+    for cpu_milli in (1001, 1002):
+        cluster.submit("blue", cpu_milli=cpu_milli)
+    cluster.attempt(red)
+    assert [red in cluster.wait(10) for _ in range(3)] == [False, False, True]
 
 
 def test_a_turn_lasts_while_the_scheduler_works_through_older_pods():
@@ -107,6 +106,29 @@ def test_a_raised_cap_wakes_the_pod():
     assert cluster.wait(1) == []
     cluster.quotas.set_tenants([tenant("red", total_cap=2)])
     assert cluster.wait() == [red]
+
+
+def test_a_cap_holds_when_containers_take_more_cards_than_on_an_empty_node():
+    cluster = Shared(builders.sliced_node("a", 2), tenants=[tenant("red", total_cap=1)])
+    cluster.run("blue", claim=builders.claim(mib=1000, cores=50))
+    claims = builders.claim(mib=14_400, cores=10), builders.claim(mib=1000, cores=90, container=1)
+    cluster.engine.observe_pod(red := builders.pod(*claims, namespace="red"))
+    assert "over its cap" in cluster.attempt(red).message
+    assert cluster.wait(1) == []
+    cluster.quotas.set_tenants([tenant("red", total_cap=1.8)])
+    assert cluster.wait() == [red]
+    assert cluster.attempt(red) == "a"
+
+
+def test_a_pod_that_only_some_numa_layouts_can_hold_is_capped_and_counted():
+    def layout(name, *numas):
+        cards = builders.sliced_node(name, 2).devices
+        return builders.node(name, [replace(c, numa=n) for c, n in zip(cards, numas, strict=True)])
+
+    cluster = Shared(layout("a", 0, 1), layout("b", 0, 0), tenants=[tenant("red", total_cap=0)])
+    [red] = cluster.submit("red", gpus=2, rules=CardRules(same_numa=True))
+    assert is_quota(cluster.attempt(red))
+    assert cluster.report("red").unmet == {"cap": 2}
 
 
 def test_shares_count_by_their_size_from_the_moment_of_admission():
@@ -243,34 +265,3 @@ def test_without_contention_pods_go_exactly_where_they_would_without_quotas(tena
         return [cluster.attempt(pod) for pod in waiting]
 
     assert placements("enforce") == placements("off")
-
-
-@pytest.mark.parametrize(
-    ("victim", "cap", "is_permitted"),
-    [("blue", None, False), ("red", None, True), ("red", 1, False)],
-)
-def test_over_its_quota_a_pod_may_displace_only_its_own_tenant(victim, cap, is_permitted):
-    cluster = Shared(counted_node("a", 4), tenants=[tenant("red", total_cap=cap)])
-    running = {name: cluster.submit(name, 2, node="a")[0] for name in ("red", "blue")}
-    [urgent] = cluster.submit("red", priority=9)
-    cluster.solve()
-    assert cluster.quotas.permit_preemptions(urgent, {"a": [running[victim].uid]}) == (
-        ["a"] if is_permitted else []
-    )
-
-
-def test_a_pod_gets_the_room_that_it_made_by_preemption():
-    cluster = Shared(counted_node("a", 4))
-    victim, *_ = cluster.run("red", 4)
-    [urgent], [blue] = cluster.submit("red", priority=9), cluster.submit("blue")
-    cluster.solve()
-    assert cluster.quotas.permit_preemptions(blue, {"a": [victim.uid]}) == ["a"]
-    assert cluster.quotas.permit_preemptions(urgent, {"a": [victim.uid]}) == ["a"]
-    cluster.finish(victim)
-    assert cluster.attempt(urgent) == "a"
-
-
-def test_a_preemption_without_victims_earns_no_turn():
-    cluster, red, _ = contended()
-    assert cluster.quotas.permit_preemptions(red, {"a": []}) == ["a"]
-    assert is_quota(cluster.attempt(red))

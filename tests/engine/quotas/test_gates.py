@@ -4,9 +4,12 @@ import pytest
 
 from fairpack.engine.quotas.gates import Gatekeeper
 from fairpack.fairness.settings import GATE, HOUR, Mode
+from fairpack.model.constraints import Constraints, Requirement
 from fairpack.model.refusal import Reason
 from tests.builders import counted_node
 from tests.engine.quotas.shared import Shared, tenant
+
+IN_POOL = Constraints(((Requirement("pool", "In", ("x",)),),))
 
 
 class Gated(Shared):
@@ -59,6 +62,14 @@ def test_an_autoscaler_sees_one_waiting_pod_and_none_that_is_over_a_cap(gpus):
     assert cluster.open_gates() == []
 
 
+def test_a_pool_without_nodes_draws_out_one_pod_only():
+    cluster = Gated(counted_node("a"))
+    scout, _ = cluster.submit("red", 2, gated=True, constraints=IN_POOL)
+    assert cluster.open_gates() == [scout]
+    cluster.engine.observe_pod(replace(scout, gates=(), is_otherwise_blocked=True))
+    assert cluster.open_gates() == []
+
+
 def test_a_gated_pod_waits_a_while_for_its_faster_type():
     nodes = counted_node("slow"), counted_node("fast", 1, "A10")
     cluster = Gated(*nodes, speed_profiles={"train": {"A10": 9, "T4": 1}}, steering_seconds=HOUR)
@@ -85,3 +96,31 @@ def test_a_pod_behind_another_gate_is_not_in_the_queue_yet():
     cluster = Gated(counted_node("a"))
     cluster.submit("red", gates=("theirs", GATE))
     assert cluster.open_gates() == []
+
+
+def test_a_stuck_pod_keeps_others_at_the_gate_for_one_turn_only():
+    cluster = Gated(counted_node("a", 2), turn_seconds=10)
+    cluster.run("red")
+    cluster.submit("blue")
+    [red] = cluster.submit("red", gated=True)
+    cluster.solve()
+    assert cluster.open_gates() == []
+    cluster.wait(10)
+    assert cluster.open_gates() == [red]
+
+
+def test_room_is_reserved_only_where_the_pod_may_run():
+    cluster = Gated(counted_node("other"), counted_node("pool", 1, labels={"pool": "x"}))
+    cluster.submit("red", 4, gated=True, constraints=IN_POOL)
+    cluster.open_gates()
+    assert [each.node for each in cluster.engine.inventory.allocations.values()] == ["pool"]
+
+
+def test_the_rest_of_a_gang_goes_first():
+    cluster = Gated(counted_node("a"))
+    cluster.run("red", 3, gang="job")
+    [blue], [member] = (
+        cluster.submit("blue", gated=True),
+        cluster.submit("red", gated=True, gang="job"),
+    )
+    assert cluster.open_gates() == [member, blue]

@@ -1,6 +1,6 @@
 from fairpack.fairness.settings import HOUR
 from tests.builders import counted_node
-from tests.engine.quotas.shared import Shared
+from tests.engine.quotas.shared import Shared, tenant
 
 
 def with_big_pod(owner):
@@ -39,3 +39,14 @@ def test_no_node_is_held_for_a_lone_tenant():
     cluster, _, _ = with_big_pod("small")
     cluster.wait(100 * HOUR)
     assert cluster.quotas.report().held_node is None
+
+
+def test_a_raised_cap_wakes_a_pod_while_another_node_is_held():
+    cluster, _, _ = with_big_pod("big")
+    cluster.engine.set_node(counted_node("c", 1))
+    cluster.quotas.set_tenants([tenant("red", total_cap=0)])
+    cluster.wait(HOUR)
+    [red] = cluster.submit("red")
+    assert "over its cap" in cluster.attempt(red).message
+    cluster.quotas.set_tenants([tenant("red", total_cap=1)])
+    assert (cluster.wait(), cluster.quotas.report().held_node) == ([red], "b")

@@ -53,5 +53,15 @@ def test_an_idle_namespace_is_forgotten_once_its_history_has_faded():
     cluster.finish(pod)
     for seconds, names in ((20, ["brief"]), (200, [])):
         cluster.wait(seconds)
-        cluster.solve()
+        cluster.quotas.books.forget_idle_tenants()
         assert [each.name for each in cluster.quotas.report().tenants] == names
+
+
+@pytest.mark.parametrize("node", ["t4", "a10"])
+def test_quota_follows_a_pod_to_the_type_that_it_took(node):
+    cluster = Shared(counted_node("t4"), counted_node("a10", gpu_type="A10"))
+    [pod] = cluster.submit("red", gpus=2)
+    cluster.solve()
+    cluster.engine.place(pod, [node])
+    cluster.solve()
+    assert cluster.report("red").types[node.upper()].quota == pytest.approx(2)

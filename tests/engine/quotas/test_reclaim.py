@@ -10,14 +10,14 @@ from tests.engine.quotas.shared import Shared, tenant
 SURE = tenant("blue", guarantees={"T4": 2})
 
 
-def borrowed(gpus=2, tenants=(SURE,), red=(), **settings):
+def borrowed(gpus=2, tenants=(SURE,), red=(), blue=(), **settings):
     """Red has filled two nodes, one pod a second, and blue waits."""
     cluster = Shared(counted_node("a", 4), counted_node("b", 4), tenants=tenants, **settings)
     pods = [
         cluster.submit("red", node="ab"[second // 4], started=second, **dict(red))[0]
         for second in range(8)
     ]
-    cluster.submit("blue", gpus=gpus)
+    cluster.submit("blue", gpus=gpus, **dict(blue))
     cluster.solve()
     return cluster, pods, Reclaimer(cluster.quotas)
 
@@ -64,8 +64,10 @@ def test_without_a_guarantee_only_pods_past_the_maximum_run_time_go():
         {"red": {"gang": "job"}},
         {"tenants": (SURE, tenant("red", mode=Mode.OBSERVE))},
         {"tenants": (SURE, tenant("red", weight=9)), "gpus": 4},
+        {"blue": {"is_unanswered": True}},
+        {"blue": {"is_otherwise_blocked": True}},
     ],
-    ids=["no guarantee", "a gang", "only observed", "below its quota"],
+    ids=["no guarantee", "a gang", "only observed", "below its quota", "no scheduler", "blocked"],
 )
 def test_who_is_never_evicted(case):
     cluster, _, reclaimer = borrowed(**case)

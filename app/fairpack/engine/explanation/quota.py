@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from fairpack.engine.engine import Engine
-from fairpack.engine.explanation import words
+from fairpack.engine.explanation import caps, words
 from fairpack.engine.explanation.values import Blocker, Cause, Change, Finding
 from fairpack.engine.quotas.queue import Queue
-from fairpack.fairness.account import NEGLIGIBLE_GPUS, Account
+from fairpack.fairness.account import Account
 from fairpack.fairness.settings import Mode
 from fairpack.model.pod import Pod
 
@@ -16,9 +16,9 @@ def refused(engine: Engine, pod: Pod, nodes: list[str]) -> Iterator[Finding]:
     account, limits = _account(engine, pod), engine.quotas.admission.limits(pod)
     there = {d.kind.gpu_type for name in nodes for d in engine.inventory.nodes[name].devices}
     sizes = {name: gpus for name, gpus in _sizes(engine, pod).items() if name in there}
-    yield from _caps(engine, account, sizes)
-    bars = [*(bar for name, bar in limits.types.items() if name in sizes), *limits.rows.values()]
-    for queue in dict.fromkeys(bar.beneficiary for bar in bars if bar.beneficiary):
+    yield from caps.findings(account, engine.quotas.books.catalog, sizes)
+    limits.types = {name: bar for name, bar in limits.types.items() if name in sizes}
+    for queue in limits.beneficiaries:
         yield _turn(account, queue, sorted(sizes))
 
 
@@ -26,28 +26,7 @@ def capped(engine: Engine, pod: Pod) -> Iterator[Finding]:
     """For a pod without room: the caps that would still bar it if it had some."""
     account, sizes = _account(engine, pod), _sizes(engine, pod)
     if account.mode is Mode.ENFORCE and all(account.broken_cap({n: sizes[n]}) for n in sizes):
-        yield from _caps(engine, account, sizes)
-
-
-def _caps(engine: Engine, account: Account, sizes: dict[str, float]) -> Iterator[Finding]:
-    tenant, catalog = account.tenant, engine.quotas.books.catalog
-    caps = [(f"caps.{name}", cap, catalog.covered_by(name)) for name, cap in tenant.caps.items()]
-    if tenant.total_cap is not None:
-        caps.append(("totalCap", tenant.total_cap, frozenset({*account.meters, *sizes})))
-    for field, cap, covered in caps:
-        held, added = (
-            account.held(covered),
-            min((sizes[n] for n in covered if n in sizes), default=0),
-        )
-        if added and held + added > cap + NEGLIGIBLE_GPUS:
-            text = (
-                f"Tenant {tenant.name} holds {words.counted(held, 'GPU')} under its {field} of "
-                f"{words.number(cap)}, and the pod needs {words.number(added)} more."
-            )
-            change = f"raise {field} of GPUTenant {tenant.name} to {words.number(held + added)}"
-            if added <= cap:
-                change += f", or let the tenant give up {words.counted(held + added - cap, 'GPU')}"
-            yield Cause(Blocker.QUOTA, text), Change(change)
+        yield from caps.findings(account, engine.quotas.books.catalog, sizes)
 
 
 def _turn(account: Account, ahead: Queue, types: list[str]) -> Finding:

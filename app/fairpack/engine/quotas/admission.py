@@ -1,7 +1,6 @@
 """The decision: which GPU types and nodes a pod may take now. Fairness narrows, placement picks."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 import numpy as np
@@ -9,8 +8,10 @@ import numpy as np
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.quotas import refusals
 from fairpack.engine.quotas.books import Books, gang_of
+from fairpack.engine.quotas.caps import CappedSearch, Find
 from fairpack.engine.quotas.holding import NodeHold
 from fairpack.engine.quotas.limits import Bar, Limits
+from fairpack.engine.quotas.queue import State
 from fairpack.engine.quotas.sleepers import Sleepers
 from fairpack.engine.quotas.supply import Supply
 from fairpack.engine.quotas.turns import Front, Turns
@@ -23,9 +24,6 @@ from fairpack.model.refusal import Refusal
 from fairpack.model.request import Request
 from fairpack.placement.arrays import Bools
 
-Find = Callable[[Request, Bools | None], Allocation | None]
-"""Placement's choice for a request, among some rows or all."""
-
 _CLEARED_SECONDS = 300
 """Long enough for a preemption's victims to stop."""
 
@@ -35,9 +33,7 @@ class Admission:
         self._books, self._supply, self._turns, self._hold = books, supply, turns, hold
         self.cleared = Deadlines(books.clock, _CLEARED_SECONDS)
         """Pods whose turn was granted already, at the gate or by a preemption."""
-        self.observed_refusals: Counter[str] = Counter()
-        """By tenant in `observe` mode: the placements that `enforce` would not have made."""
-        self._sleepers = Sleepers(books, supply, self.limits)
+        self._sleepers = Sleepers(books, supply, self.press)
 
     def admit(self, pod: Pod, find: Find) -> Allocation | Refusal | None:
         """None when there is no room, quota or not."""
@@ -49,22 +45,25 @@ class Admission:
         if account.mode is Mode.OBSERVE:
             allocation = find(pod.request, None)
             if allocation and limits.bar_on(allocation, self._books.inventory.fleet):
-                self.observed_refusals[account.tenant.name] += 1
+                account.observed_refusals += 1
             return allocation
         if not self._books.is_profile_known(pod.speed_profile):
             return refusals.unknown_profile(self._books.settings.speed_profiles)
-        if not limits and pod.speed_profile is None:
-            return find(pod.request, None)
+        search = CappedSearch(self._books, account, find)
         rows = limits.open_rows(self._books.inventory.fleet)
         for request in self.choices(pod, limits):
-            if allocation := find(request, rows):
+            if allocation := search.find(request, rows):
                 return allocation
-        return self._refuse(pod, limits, find) if limits else None
+        if cap := search.overrun and account.broken_cap(search.overrun):
+            bar: Bar | None = Bar(refusals.capped(account.tenant.name, cap))
+        else:
+            bar = self._bar_to_blame(pod, limits, find)
+        return self._refuse(pod, bar, limits, search.overrun) if bar else None
 
     def limits(self, pod: Pod) -> Limits:
         books, limits = self._books, Limits()
         account = books.account_for(pod.namespace)
-        if account.tenant.caps or account.tenant.total_cap is not None:
+        if account.tenant.is_capped:
             for name, size in self._supply.reach.sizes(pod.request).items():
                 if cap := account.broken_cap({name: size.gpus}):
                     limits.types[name] = Bar(refusals.capped(account.tenant.name, cap))
@@ -79,8 +78,18 @@ class Admission:
                     self._yield_to(front, account, name, sizes[name].gpus, limits)
         return limits
 
+    def press(self, pod: Pod) -> Limits:
+        """The limits of a pod that waits outside filter. It starts the turns of those ahead."""
+        limits = self.limits(pod)
+        for queue in limits.beneficiaries:
+            if queue.state is State.READY:
+                self._turns.call(queue)
+        return limits
+
     def choices(self, pod: Pod, limits: Limits) -> list[Request]:
         """The request, narrowed to its fastest permitted types and widening to all of them."""
+        if not limits and pod.speed_profile is None:
+            return [pod.request]
         sizes = self._supply.reach.sizes(pod.request)
         permitted = frozenset(sizes.keys() - limits.types.keys())
         tiers = [permitted] if permitted else []
@@ -95,8 +104,7 @@ class Admission:
         nowhere = np.zeros(len(self._books.inventory.fleet.nodes), bool)
         if not self._books.is_profile_known(pod.speed_profile):
             return nowhere
-        if not (limits := self.limits(pod)):
-            return fits(pod.request)
+        limits = self.limits(pod)
         choices, rows = self.choices(pod, limits), limits.open_rows(self._books.inventory.fleet)
         return fits(choices[-1]) & (True if rows is None else rows) if choices else nowhere
 
@@ -126,20 +134,18 @@ class Admission:
         ):
             limits.rows[front.row] = Bar(refusals.over_share(account.tenant.name), front.queue)
 
-    def _refuse(self, pod: Pod, limits: Limits, find: Find) -> Refusal | None:
+    def _bar_to_blame(self, pod: Pod, limits: Limits, find: Find) -> Bar | None:
         """Quota is to blame if caps bar every type, or if the pod would otherwise have room."""
-        books = self._books
         caps = [bar for bar in limits.types.values() if bar.beneficiary is None]
         if caps and len(caps) == len(self._supply.reach.sizes(pod.request)):
-            bar: Bar | None = caps[0]
-        else:
-            allocation = find(pod.request, None)
-            bar = limits.bar_on(allocation, self._books.inventory.fleet) if allocation else None
-        if bar is None:
-            return None
-        if bar.beneficiary and self._turns.has_room(bar.beneficiary):
+            return caps[0]
+        allocation = find(pod.request, None) if limits else None
+        return limits.bar_on(allocation, self._books.inventory.fleet) if allocation else None
+
+    def _refuse(self, pod: Pod, bar: Bar, limits: Limits, overrun: Mapping[str, float]) -> Refusal:
+        if bar.beneficiary:
             self._turns.call(bar.beneficiary, pod)
-        if books.blocked.cancel(pod.uid):  # It asked, so it waits for GPUs after all.
-            books.update(pod.uid)
-        self._sleepers.add(pod.uid, limits)
+        if self._books.blocked.cancel(pod.uid):  # It asked, so it waits for GPUs after all.
+            self._books.update(pod.uid)
+        self._sleepers.add(pod.uid, limits, overrun)
         return bar.refusal

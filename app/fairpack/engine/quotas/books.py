@@ -114,22 +114,26 @@ class Books:
             or self.account_for(pod.namespace).mode is not Mode.ENFORCE
         )
 
-    def _holding(self, pod: Pod, account: Account, allocation: Allocation) -> Holding:
+    def size_of(self, allocation: Allocation) -> dict[str, float]:
+        """In whole GPUs, by type."""
         gpus: dict[str, float] = {}
         if node := self.inventory.nodes.get(allocation.node):
             for kind, size in _footprint(node, allocation):
                 self.catalog.add(kind.gpu_type, kind.model)
                 gpus[kind.gpu_type] = gpus.get(kind.gpu_type, 0.0) + size
+        return gpus
+
+    def _holding(self, pod: Pod, account: Account, allocation: Allocation) -> Holding:
         # Without CPU and memory, running pods fall into few shapes.
         shape = Shape(gpus_only(pod.request), pod.constraints, pod.speed_profile)
-        return Holding(account, shape, gpus, gang_of(pod))
+        return Holding(account, shape, self.size_of(allocation), gang_of(pod))
 
     def _queue(self, pod: Pod, account: Account) -> Queue | None:
         if any(gate != GATE for gate in pod.gates):
             return None
         state = State.GATED if pod.gates else State.READY
         has_let_pass = pod.uid in self.blocked and not pod.gates
-        if has_let_pass or not self.is_profile_known(pod.speed_profile):
+        if has_let_pass or pod.is_otherwise_blocked or not self.is_profile_known(pod.speed_profile):
             state = State.BLOCKED
         key = QueueKey(account.tenant.name, Shape.of(pod), state, pod.priority, gang_of(pod))
         if (queue := self.queues.get(key)) is None:

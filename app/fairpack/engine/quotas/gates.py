@@ -1,7 +1,7 @@
 """Lets gated pods through in order of standing and usage, as room for them appears."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.quotas.queue import Queue, State
@@ -22,7 +22,7 @@ class Gatekeeper:
     def __init__(
         self,
         quotas: Quotas,
-        place: Callable[[Pod], Allocation | Refusal],
+        place: Callable[[Pod, Sequence[str]], Allocation | Refusal],
         release: Callable[[str], None],
     ) -> None:
         self._quotas, self._books = quotas, quotas.books
@@ -75,7 +75,7 @@ class Gatekeeper:
         roomy = [name for name, size in sizes.items() if size.least_free < supply.most_free(name)]
         if not (wanted := roomy and set(roomy).intersection(quotas.turns.wanted(queue))):
             return None
-        limits, standings = quotas.admission.limits(pod), []
+        limits, standings = quotas.admission.press(pod), []
         for name in wanted - limits.types.keys():
             rows = supply.room(queue.shape, name)
             rows[list(limits.rows)] = False
@@ -87,7 +87,9 @@ class Gatekeeper:
         return is_alone, min(standings), queue.account.usage(now), -pod.priority, pod.created
 
     def _reserve(self, pod: Pod) -> bool:
-        if isinstance(allocation := self._place(pod), Refusal):
+        admitting = self._quotas.supply.reach.admitting(pod.constraints)
+        offered = self._books.inventory.fleet.names(admitting.nonzero()[0])
+        if isinstance(allocation := self._place(pod, offered), Refusal):
             return False
         self._quotas.admission.cleared.start(pod.uid)
         self._turns.start(pod.uid)
@@ -113,11 +115,11 @@ class Gatekeeper:
             return reason is Unmet.NO_ROOM
 
         gated = self._queues(State.GATED)
-        ready = self._queues(State.READY) if gated else []
+        in_the_open = self._queues(State.READY, State.BLOCKED) if gated else []
         taken = {
             lane(queue)
-            for queue in ready
-            if why_unmet(queue, supply, supply.has_room) is not Unmet.CAP
+            for queue in in_the_open
+            if why_unmet(queue, supply, supply.has_room) not in (Unmet.CAP, Unmet.BLOCKED)
         }
         gated = [queue for queue in gated if lane(queue) not in taken]
         gated.sort(key=lambda q: (q.account.usage(now), -q.key.priority, q.head.created))
@@ -126,6 +128,6 @@ class Gatekeeper:
                 taken.add(lane(queue))
                 yield queue.head
 
-    def _queues(self, state: State) -> list[Queue]:
+    def _queues(self, *states: State) -> list[Queue]:
         queues = self._books.queues.values()
-        return [q for q in queues if q.state is state and q.account.mode is Mode.ENFORCE]
+        return [q for q in queues if q.state in states and q.account.mode is Mode.ENFORCE]

@@ -69,6 +69,7 @@ class NodeHold:
             for queue in books.queues.values()
             if (waited := now - max(queue.head.created, queue.helped_from)) >= seconds
             and waited >= seconds * patience(queue.account)
+            and not all(pod.is_unanswered for pod in queue.pods.values())
             and (types := self._owed(queue))
         ]
         owed.sort(key=lambda each: (min(each[1].values()), each[0].account.usage(now)))

@@ -25,6 +25,11 @@ class Limits:
     def __bool__(self) -> bool:
         return bool(self.types or self.rows)
 
+    @property
+    def beneficiaries(self) -> list[Queue]:
+        bars = (*self.types.values(), *self.rows.values())
+        return list(dict.fromkeys(bar.beneficiary for bar in bars if bar.beneficiary))
+
     def open_rows(self, fleet: Fleet) -> Bools | None:
         """None if all are."""
         if not self.rows:
@@ -32,11 +37,6 @@ class Limits:
         rows = np.ones(len(fleet.nodes), bool)
         rows[list(self.rows)] = False
         return rows
-
-    def touched_types(self, fleet: Fleet) -> frozenset[str]:
-        """Those barred on every node or on some."""
-        devices = (device for row in self.rows for device in fleet.nodes[row].devices)
-        return frozenset([*self.types, *(device.kind.gpu_type for device in devices)])
 
     def bar_on(self, allocation: Allocation, fleet: Fleet) -> Bar | None:
         row, granted = fleet.rows[allocation.node], {grant.device for grant in allocation.grants}

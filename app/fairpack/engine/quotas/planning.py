@@ -34,6 +34,7 @@ class Draft:
     accounts: Iterator[Account]
     tenants: list[TenantDemand] = field(default_factory=list)
     classes: dict[str, list[ClassKey]] = field(default_factory=dict)
+    held: dict[str, dict[str, float]] = field(default_factory=dict)
     constraints: set[Constraints] = field(default_factory=set)
 
 
@@ -54,6 +55,7 @@ class Planner:
         tenant, demand = account.tenant, self._demand(account, draft.constraints)
         keys = sorted(demand, key=lambda key: (sorted(key.gpu_types), key.profile or "", key.cards))
         draft.classes[tenant.name] = keys
+        draft.held[tenant.name] = {name: meter.held for name, meter in account.meters.items()}
         draft.tenants.append(
             TenantDemand(
                 name=tenant.name,
@@ -90,6 +92,7 @@ class Planner:
                 gain[name] = settings.placement_bonus * fit - penalties.get(name, 0.0)
         return Preferences(
             previous={name: self._books.account(name).quota for name in draft.classes},
+            held=draft.held,
             gain={
                 (tenant, position): gains[key.cards]
                 for tenant, keys in draft.classes.items()

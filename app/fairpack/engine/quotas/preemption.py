@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from fairpack.engine.quotas.books import Books, gang_of
+from fairpack.engine.quotas.holding import NodeHold
 from fairpack.engine.quotas.supply import Supply
 from fairpack.fairness.account import Standing
 from fairpack.fairness.settings import Mode
@@ -11,14 +12,24 @@ from fairpack.model.pod import Pod
 
 
 def may_preempt(
-    books: Books, supply: Supply, pod: Pod, node: str, victims: Collection[str]
+    books: Books, supply: Supply, hold: NodeHold, pod: Pod, node: str, victims: Collection[str]
 ) -> bool:
+    """Only if filter would then let the pod in. kube-scheduler knows neither cards nor types."""
+    if pod.problem or not pod.request.claims:
+        return not pod.problem
+    if not books.inventory.fits_without(pod.request, node, [pod.uid, *victims]):
+        return False
+    if books.account_for(pod.namespace).mode is not Mode.ENFORCE:
+        return True
+    is_held = hold.row_closed_to(books.queue_of.get(pod.uid)) == books.inventory.fleet.rows[node]
+    if is_held and gang_of(pod) not in books.gangs:
+        return False
+    return books.is_profile_known(pod.speed_profile) and _is_due(books, supply, pod, node, victims)
+
+
+def _is_due(books: Books, supply: Supply, pod: Pod, node: str, victims: Collection[str]) -> bool:
     """Over its quota, a pod may displace only its own tenant's pods, and over a cap nobody's."""
     account = books.account_for(pod.namespace)
-    if account.mode is not Mode.ENFORCE or not pod.request.claims:
-        return True
-    if node not in books.inventory.nodes or not books.is_profile_known(pod.speed_profile):
-        return False
     freed: Counter[str] = Counter()
     only_own = True
     for uid in victims:

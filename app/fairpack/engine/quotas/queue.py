@@ -14,7 +14,7 @@ class State(Enum):
     READY = auto()
     GATED = auto()
     BLOCKED = auto()
-    """It let its turn pass, so something other than GPUs keeps it waiting."""
+    """Something other than GPUs keeps it waiting: kube-scheduler says so, or it let a turn pass."""
 
 
 class QueueKey(NamedTuple):

@@ -1,7 +1,7 @@
 """The parts of quota enforcement, and what a driver asks of them."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from fairpack.engine.inventory import Inventory
@@ -59,7 +59,6 @@ class Quotas:
         self.turns.forget_fronts()
 
     def adopt(self, draft: Draft, solution: Solution) -> None:
-        self.books.forget_idle_tenants()
         self.turns.planned = self.planner.apply(draft, solution)
         self.turns.forget_fronts()
 
@@ -81,12 +80,10 @@ class Quotas:
 
     def permit_preemptions(self, pod: Pod, victims: Mapping[str, Collection[str]]) -> list[str]:
         """The nodes on which the pod may evict these victims, given by UID."""
-        is_closed = self.hold.row_closed_to(self.books.queue_of.get(pod.uid)) is not None
         nodes = [
             node
             for node, uids in victims.items()
-            if not (is_closed and node == self.hold.node)
-            and preemption.may_preempt(self.books, self.supply, pod, node, uids)
+            if preemption.may_preempt(self.books, self.supply, self.hold, pod, node, uids)
         ]
         # Else it could evict, be refused the room that it made, and evict again.
         if any(victims[node] for node in nodes):
@@ -96,7 +93,7 @@ class Quotas:
     def report(self) -> report.Report:
         return report.Report(
             mode=self.settings.mode,
-            tenants=list(self._tenant_reports()),
+            tenants=list(report.tenant_reports(self.books, self.supply)),
             activity=replace(self.activity),
             held_node=self.hold.node if self.hold.queue else None,
         )
@@ -104,10 +101,7 @@ class Quotas:
     async def tenants_in_turns(self) -> list[TenantReport]:
         """As in `report`, but the event loop gets a turn after each tenant."""
         tenants = []
-        for tenant in self._tenant_reports():
+        for tenant in report.tenant_reports(self.books, self.supply):
             tenants.append(tenant)
             await asyncio.sleep(0)
         return tenants
-
-    def _tenant_reports(self) -> Iterator[TenantReport]:
-        return report.tenant_reports(self.books, self.supply, self.admission.observed_refusals)

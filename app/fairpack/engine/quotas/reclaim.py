@@ -1,7 +1,6 @@
 """Chooses borrowers to evict, so that a pod that is owed GPUs fits on one node."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from typing import NamedTuple
 
 from fairpack.engine.deadlines import Deadlines
@@ -11,9 +10,6 @@ from fairpack.engine.reach import narrowed
 from fairpack.fairness.account import Account, Standing
 from fairpack.fairness.settings import Mode
 from fairpack.model.pod import Pod
-from fairpack.placement import usage
-from fairpack.placement.cards import CardChooser
-from fairpack.placement.room import NO_ROOM
 
 _NODES_TRIED = 32
 _SPARED_SECONDS = 600
@@ -30,7 +26,6 @@ class Reclaimer:
         self._quotas, self._books = quotas, quotas.books
         self.spared = Deadlines(quotas.books.clock, _SPARED_SECONDS)
         """Pods to pass over for now, such as those that a disruption budget protects."""
-        self._chooser = CardChooser()
 
     def plan(self) -> Eviction | None:
         """One node at a time: nothing more until the last claimant has its room."""
@@ -105,23 +100,14 @@ class Reclaimer:
             if account is not queue.account and after <= account.spare(gpu_type):
                 taken[account] = after
                 victims.append(pod)
-        if not self._fits_without(queue, gpu_type, node, victims):
+        request = narrowed(queue.shape.request, frozenset([gpu_type]))
+
+        def make_room(pods: list[Pod]) -> bool:
+            return self._books.inventory.fits_without(request, node, {pod.uid for pod in pods})
+
+        if not make_room(victims):
             return []
         for pod in victims[::-1]:
-            if self._fits_without(queue, gpu_type, node, fewer := [v for v in victims if v != pod]):
+            if make_room(fewer := [other for other in victims if other != pod]):
                 victims = fewer
         return victims
-
-    def _fits_without(self, queue: Queue, gpu_type: str, name: str, gone: Collection[Pod]) -> bool:
-        inventory, request = self._books.inventory, queue.shape.request
-        node, staying = inventory.nodes[name], inventory.allocations_on(name)
-        for pod in gone:
-            del staying[pod.uid]
-        others = [allocation.request for allocation in staying.values()]
-        rooms = usage.rooms_left(node, staying.values())
-        rooms |= {device.id: NO_ROOM for device in node.devices if device.shadow}
-        return (
-            sum(each.cpu_milli for each in (request, *others)) <= node.cpu_milli
-            and sum(each.memory_mib for each in (request, *others)) <= node.memory_mib
-            and bool(self._chooser.choose(node, rooms, narrowed(request, frozenset([gpu_type]))))
-        )

@@ -32,4 +32,4 @@ def over_share(tenant: str) -> Refusal:
 
 def unknown_profile(profiles: Collection[str]) -> Refusal:
     fix = f"name one of {', '.join(sorted(profiles))}" if profiles else "remove the annotation"
-    return Refusal(Reason.INVALID_REQUEST, f"the pod's speed profile is not defined; {fix}")
+    return Refusal(Reason.INVALID_REQUEST, f"fairpack.io/speed-profile names no profile; {fix}")

@@ -1,7 +1,7 @@
 """A plain snapshot of the quotas, for status, metrics and people. Amounts are in whole GPUs."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -12,6 +12,7 @@ from fairpack.engine.quotas.supply import Supply
 from fairpack.engine.reach import Shape
 from fairpack.fairness.account import Account
 from fairpack.fairness.settings import Mode
+from fairpack.fairness.tenants import Tenant
 
 HasRoom = Callable[[Shape, str], bool]
 
@@ -48,6 +49,9 @@ class TenantReport:
     types: dict[str, Figures] = field(default_factory=dict)
     """By card. A waiting pod counts under every card that it could use."""
     unmet: dict[Unmet, float] = field(default_factory=dict)
+    conflicts: list[str] = field(default_factory=list)
+    unknown_types: list[str] = field(default_factory=list)
+    """Each is a sentence on a mistake in the tenant's GPUTenant."""
     observed_refusals: int = 0
 
 
@@ -71,7 +75,7 @@ class Report:
     held_node: str | None
 
 
-def tenant_reports(books: Books, supply: Supply, observed: Counter[str]) -> Iterator[TenantReport]:
+def tenant_reports(books: Books, supply: Supply) -> Iterator[TenantReport]:
     """The books may change between one tenant and the next."""
     has_room = functools.cache(supply.has_room)
     queues = defaultdict(list)
@@ -80,17 +84,18 @@ def tenant_reports(books: Books, supply: Supply, observed: Counter[str]) -> Iter
     for name, account in sorted(books.accounts.items()):
         if account.meters or account in queues or name in books.directory.declared:
             report = _holdings(account, books)
-            report.observed_refusals = observed[name]
+            report.observed_refusals = account.observed_refusals
+            _add_mistakes(report, account.tenant, books, supply)
             _add_waiting(report, queues[account], books, supply, has_room)
             yield report
 
 
 def why_unmet(queue: Queue, supply: Supply, has_room: HasRoom) -> Unmet:
     account, usable = queue.account, queue.usable(supply.reach)
-    if queue.state is State.BLOCKED:
-        return Unmet.BLOCKED
     if not usable:
         return Unmet.NEVER_FITS
+    if queue.state is State.BLOCKED:
+        return Unmet.BLOCKED
     allowed = [
         name
         for name, size in usable.items()
@@ -111,6 +116,19 @@ def _holdings(account: Account, books: Books) -> TenantReport:
             figures.borrowed += 0.0 if account.mode is Mode.OFF else account.borrowed(name)
             figures.history += account.history([name], books.clock())
     return report
+
+
+def _add_mistakes(report: TenantReport, tenant: Tenant, books: Books, supply: Supply) -> None:
+    report.conflicts = [
+        f"namespace {namespace} is claimed by {' and '.join(claimants)}, "
+        f"and counts against {claimants[0]}, the oldest"
+        for namespace, claimants in books.directory.conflicts(tenant.name).items()
+    ]
+    report.unknown_types = [
+        f"no node has GPUs of type {name}"
+        for name in sorted({*tenant.caps, *tenant.guarantees})
+        if books.catalog.covered_by(name).isdisjoint(supply.gpu_types)
+    ]
 
 
 def _add_waiting(

@@ -1,6 +1,6 @@
 """Pods refused for quota. No cluster event marks their turn, so they have to be woken."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from fairpack.engine.quotas.books import Books
@@ -11,20 +11,22 @@ from fairpack.fairness.settings import Mode
 from fairpack.model.pod import Pod
 
 
-class _Refused(NamedTuple):
-    version: int
-    """The fleet's, at the time."""
-    barred: frozenset[str]
+class _Barred(NamedTuple):
+    types: frozenset[str]
+    rows: frozenset[int]
+    overrun: tuple[tuple[str, float], ...]
+    """As in `CappedSearch`."""
 
 
 class Sleepers:
     def __init__(self, books: Books, supply: Supply, limits: Callable[[Pod], Limits]) -> None:
         self._books, self._supply, self._limits = books, supply, limits
-        self._refused: dict[str, _Refused] = {}
+        self._refused: dict[str, tuple[int, _Barred]] = {}
+        """With the fleet's version at the time."""
 
-    def add(self, uid: str, limits: Limits) -> None:
-        fleet = self._books.inventory.fleet
-        self._refused[uid] = _Refused(fleet.version, limits.touched_types(fleet))
+    def add(self, uid: str, limits: Limits, overrun: Mapping[str, float]) -> None:
+        barred = _Barred(frozenset(limits.types), frozenset(limits.rows), tuple(overrun.items()))
+        self._refused[uid] = self._books.inventory.fleet.version, barred
 
     def discard(self, uid: str) -> None:
         self._refused.pop(uid, None)
@@ -32,7 +34,7 @@ class Sleepers:
     def due(self) -> list[Pod]:
         """Those with room that was barred or absent when they were refused, by usage and age."""
         books = self._books
-        openings: dict[tuple[Queue, frozenset[str]], int] = {}
+        openings: dict[tuple[Queue, _Barred], int] = {}
         due: list[tuple[Queue, Pod]] = []
         for uid, (version, barred) in list(self._refused.items()):
             if (queue := books.queue_of.get(uid)) is None:
@@ -46,15 +48,17 @@ class Sleepers:
         due.sort(key=lambda each: (usage[each[0].account], -each[1].priority, each[1].created))
         return [pod for _, pod in due]
 
-    def _last_opening(self, queue: Queue, pod: Pod, barred: frozenset[str]) -> int:
+    def _last_opening(self, queue: Queue, pod: Pod, barred: _Barred) -> int:
         """The fleet's version at which the pod last gained room that it may take."""
         fleet, latest = self._books.inventory.fleet, 0
-        limits = self._limits(pod) if queue.account.mode is Mode.ENFORCE else Limits()
-        lifted = barred - limits.touched_types(fleet)
+        is_enforced = queue.account.mode is Mode.ENFORCE
+        limits = self._limits(pod) if is_enforced else Limits()
+        is_capped = is_enforced and queue.account.broken_cap(dict(barred.overrun))
         for name in queue.usable(self._supply.reach).keys() - limits.types.keys():
             rows = self._supply.room(queue.shape, name)
             rows[list(limits.rows)] = False
-            if name in lifted and rows.any():
+            is_lifted = name in barred.types or (barred.overrun and not is_capped)
+            if (rows if is_lifted else rows[list(barred.rows)]).any():
                 return fleet.version + 1
             latest = max(latest, int(fleet.gained_at[rows].max(initial=0)))
         return latest

@@ -71,9 +71,12 @@ class Turns:
         self._waiting_gpus = 0.0
 
     def call(self, queue: Queue, refused: Pod | None = None) -> None:
-        """Room is being kept for the queue, which has `turn_seconds` to take it."""
-        if queue not in self._called and queue.state is State.READY:
-            self.unwoken[queue.head.uid] = queue.head
+        """If room is being kept for the queue, it has `turn_seconds` to take it."""
+        if queue not in self._called:
+            if not self.has_room(queue):
+                return
+            if queue.state is State.READY:
+                self.unwoken[queue.head.uid] = queue.head
         # An older pod's first try shows that kube-scheduler has yet to get as far as this queue.
         is_backlog = refused and not refused.was_refused and refused.created <= queue.head.created
         if is_backlog or queue not in self._called:

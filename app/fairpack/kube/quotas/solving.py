@@ -59,9 +59,9 @@ class SolverProcess:
 
 
 async def keep_solving(quotas: Quotas) -> None:
-    """On a timer, and whenever demand, capacity or the tenants make for a different problem."""
+    """On a timer, and whenever demand, holdings, capacity or the tenants have changed."""
     solver = SolverProcess(quotas.settings.solve_deadline_seconds)
-    solved: Problem | None = None
+    solved: object = None
     due, delays = 0.0, backoff(_REST_SECONDS, quotas.settings.solve_seconds)
     try:
         while True:
@@ -69,11 +69,12 @@ async def keep_solving(quotas: Quotas) -> None:
             while quotas.planner.add_tenant(draft):
                 await asyncio.sleep(0)
             problem = quotas.planner.problem(draft)
-            if problem != solved or time.monotonic() >= due:
+            if (problem, draft.held) != solved or time.monotonic() >= due:
                 if not await _solve(quotas, solver, draft, problem):
                     await asyncio.sleep(next(delays))
                     continue
-                solved, due = problem, time.monotonic() + quotas.settings.solve_seconds
+                solved = problem, draft.held
+                due = time.monotonic() + quotas.settings.solve_seconds
                 delays = backoff(_REST_SECONDS, quotas.settings.solve_seconds)
             await asyncio.sleep(_REST_SECONDS)
             while quotas.version == version and time.monotonic() < due:

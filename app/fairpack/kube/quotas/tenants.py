@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _GROUP = "/apis/fairpack.io/v1alpha1"
 _TENANTS = f"{_GROUP}/gputenants"
 _DISCOVERY_SECONDS = 2.0
+_FORGETTING_SECONDS = 60.0
 _STATUS_SECONDS = 2.0
 _STATUS_WRITES_PER_SECOND = 20
 
@@ -30,6 +31,7 @@ class Tenants:
         self._api, self._quotas, self._watch_seconds = api, quotas, watch_seconds
         self._objects: dict[str, Object] = {}
         self._tenants: dict[str, Tenant] = {}
+        self._watch: Watch | None = None
         self._is_changed = False
         self.synced = False
         """Whether the engine knows the tenants yet. Caps are hard from the first pod."""
@@ -37,7 +39,7 @@ class Tenants:
     async def run(self) -> None:
         while True:
             await self._until_installed(True)
-            watch = Watch(
+            watch = self._watch = Watch(
                 self._api,
                 _TENANTS,
                 update=self._update,
@@ -49,8 +51,19 @@ class Tenants:
                 await self._until_installed(False)
                 for task in tasks:
                     task.cancel()
-            self._objects, self._tenants = {}, {}
+            self._objects, self._tenants, self._watch = {}, {}, None
             self._quotas.set_tenants([])
+
+    def relist(self) -> None:
+        """As in `Watch`."""
+        if self._watch:
+            self._watch.relist()
+            self._is_changed, self.synced = True, False
+
+    async def forget_idle(self) -> None:
+        while True:
+            await asyncio.sleep(_FORGETTING_SECONDS)
+            self._quotas.books.forget_idle_tenants()
 
     async def publish(self) -> None:
         """Keeps each tenant's status current. Only the deciding replica runs this."""
@@ -98,7 +111,10 @@ class Tenants:
                 for card, figures in report.types.items()
                 if any((rounded := _rounded(figures)).values())
             },
-            "conditions": self._conditions(obj),
+            "conditions": [
+                _condition(obj, "NamespaceConflict", "NamespaceClaimedTwice", report.conflicts),
+                _condition(obj, "UnknownGPUType", "NoSuchNodes", report.unknown_types),
+            ],
         }
         if status == (before := obj.get("status", {})):
             return
@@ -108,24 +124,6 @@ class Tenants:
         except ApiError as error:
             log.warning("writing the status of tenant %s: %s", report.name, error)
         await asyncio.sleep(1 / _STATUS_WRITES_PER_SECOND)
-
-    def _conditions(self, obj: Object) -> list[Object]:
-        books, name = self._quotas.books, obj["metadata"]["name"]
-        tenant = books.directory.tenant(name)
-        disputes = [
-            f"namespace {namespace} is claimed by {' and '.join(claimants)}, "
-            f"and counts against {claimants[0]}, the oldest"
-            for namespace, claimants in books.directory.conflicts(name).items()
-        ]
-        unknown = [
-            f"no node has GPUs of type {each}"
-            for each in sorted({*tenant.caps, *tenant.guarantees})
-            if not books.catalog.covered_by(each).intersection(self._quotas.supply.gpu_types)
-        ]
-        return [
-            _condition(obj, "NamespaceConflict", "NamespaceClaimedTwice", disputes),
-            _condition(obj, "UnknownGPUType", "NoSuchNodes", unknown),
-        ]
 
 
 async def list_tenants(api: Api) -> list[Tenant]:

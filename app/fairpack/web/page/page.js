@@ -170,10 +170,11 @@ function shareRow([model, { held, borrowed, quota }]) {
   return element("div.share", element("small", model), drawn, element("small", figures));
 }
 
-function tenantRow({ name, total, types }) {
+function tenantRow({ name, total, types, conflicts, unknown_types }) {
   const waiting = total.waiting > 0 && element("small", `waits for ${counted(total.waiting, "GPU")}`);
   const shares = Object.entries(types).filter(([, { held, quota }]) => held + quota >= 0.005);
-  return element("div.row", element("h3", name, waiting), shares.map(shareRow));
+  const mistakes = [...conflicts, ...unknown_types].map((text) => element("p", text));
+  return element("div.row", element("h3", name, waiting), shares.map(shareRow), mistakes);
 }
 
 function drawTenants() {
