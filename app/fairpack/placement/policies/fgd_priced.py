@@ -19,7 +19,7 @@ STRANDED = 1.2
 """What a stranded GPU costs. At less, small pods strand GPUs to keep nodes whole for wide ones."""
 FULLER_NODE = 0.00125
 """Per free GPU: near-ties go to the fuller node, which keeps the others whole."""
-REPRICE_AFTER = 0.05
+REPRICE_AFTER = 0.02
 MIN_CHANGES = 8
 """Scarcity is worked out again after this many changes per free GPU, and no fewer than these."""
 

@@ -13,9 +13,11 @@ from fairpack.placement.fleet import Fleet
 from fairpack.placement.prices.classes import Classes
 
 TYPE_PRICE = 1.3
-WIDE_PRICE = 0.2
+WIDE_PRICE = 0.12
 """What a GPU's worth of room costs at a pressure of 1: for pods of one card, and of several."""
 MAX_PRESSURE = 2.0
+SAFETY_STOCK = 3.0
+"""Standard deviations added to the number of wide pods to come, which matters if they are rare."""
 CONFINED = 16
 """A class is another's rival by the part of its supply on the other's nodes, to this power."""
 BUSY_PRICE = 3.0
@@ -80,7 +82,8 @@ class Scarcity:
         demand = classes.part * free_gpus.sum() + _TRIFLE
         confinement = (supply @ np.sign(supply.T) / total_supply[:, None]) ** CONFINED
         rivalry = np.maximum(demand @ confinement, demand)
-        pressure = np.minimum(rivalry / (total_supply + classes.sizes[0]), MAX_PRESSURE)
+        wanted = rivalry + SAFETY_STOCK * np.sqrt(rivalry * classes.sizes[0])
+        pressure = np.minimum(wanted / (total_supply + classes.sizes[0]), MAX_PRESSURE)
         # Rivals share the price of the room that they compete for.
         price = np.where(wide, WIDE_PRICE, TYPE_PRICE) * pressure**2 * demand / rivalry
 
