@@ -88,7 +88,8 @@ def test_hami_s_defaults_reach_each_container_once(cluster, hooked, authority):
 def test_with_gates_on_every_gpu_pod_of_this_scheduler_is_gated_once(cluster, hooked):
     hooked(route=True, quotas={"gates": True})
     ours, theirs = {"name": "fairpack.io/quota"}, {"name": "example.com/theirs"}
-    for manifest in (gpu_pod(), gpu_pod(**UNNAMED), gpu_pod(schedulingGates=[ours])):
+    by_default = pod(limits={"nvidia.com/gpumem": 3000})
+    for manifest in (gpu_pod(), gpu_pod(**UNNAMED), gpu_pod(schedulingGates=[ours]), by_default):
         assert admitted(cluster, manifest)["schedulingGates"] == [ours]
     assert admitted(cluster, gpu_pod(schedulingGates=[theirs]))["schedulingGates"] == [theirs, ours]
     for manifest in (pod(), gpu_pod(schedulerName="volcano"), gpu_pod(nodeName="n")):

@@ -55,7 +55,9 @@ def mutations(service: Service, obj: Object) -> Iterator[Object]:
     """JSON patch operations for a new pod. None, if the pod has had them already."""
     settings, spec = service.settings, obj["spec"]
     # The API server gives a pod its UID, and a generated name, only after this.
-    pod = service.reader.pod(obj | {"metadata": {"uid": "", "name": "", **obj["metadata"]}})
+    metadata = {"uid": "", "name": "", **obj["metadata"]}
+    amended = defaults.amended(spec) if settings.webhook.hami_defaults else spec
+    pod = service.reader.pod({"metadata": metadata, "spec": amended})
     if not pod or not pod.request.claims or pod.node:
         return
     if pod.scheduler != settings.scheduler_name:
