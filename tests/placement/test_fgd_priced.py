@@ -33,6 +33,13 @@ def test_a_pod_goes_where_its_cpu_strands_no_gpu(node):
     assert cluster.place(pod(claim(), cpu_milli=40_000)).node == "rich"
 
 
+def test_the_last_whole_node_is_kept_although_less_than_one_big_pod_is_expected():
+    mix = [request(claim(), cpu_milli=8200)] * 400 + [request(claim(8))]
+    small = (counted_node(f"small-{number}", 4) for number in range(10))
+    cluster = engine(counted_node("whole"), *small, mix=mix)
+    assert cluster.place(pod(claim())).node != "whole"
+
+
 def test_a_share_takes_the_card_that_leaves_nothing_unfillable():
     mix = [request(claim(milli=milli)) for milli in (300, 400)]
     cluster = engine(*map(shared_node, "abcd"), mix=mix)

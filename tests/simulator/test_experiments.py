@@ -70,6 +70,11 @@ def test_fgd_reproduces_the_paper_on_the_default_trace(data_dir):
     assert result.load_at_first_refusal > 93
 
 
+def test_fgd_priced_beats_the_paper_where_wide_pods_are_many(data_dir):
+    filled = experiments.fill(*trace(data_dir, "multigpu40"), 1.3, seed=50)
+    assert replay.run(filled, "fgd-priced").allocated_at_end > 96.99 + 0.3
+
+
 @pytest.mark.parametrize("name", ["default", "gpushare100", "multigpu50"])
 def test_the_ceiling_equals_the_reference(data_dir, name):
     with (Path(__file__).parents[1] / "reference/packing_ceiling.csv").open() as file:
