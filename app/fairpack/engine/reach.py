@@ -91,7 +91,7 @@ class Reach:
         sizes: dict[str, list[Size]] = defaultdict(list)
         homes: dict[str, Bools] = defaultdict(self._no_rows)
         for devices, rows in self._builds:
-            for gpu_type, size in _sizes_on(devices, request):
+            for gpu_type, size in sizes_on(devices, request):
                 sizes[gpu_type].append(size)
                 homes[gpu_type][rows] = True
         # Where builds differ the largest size stands, since caps are hard.
@@ -137,7 +137,7 @@ class Reach:
 
 
 @functools.lru_cache(_CACHED)
-def _sizes_on(devices: tuple[Device, ...], request: Request) -> list[tuple[str, Size]]:
+def sizes_on(devices: tuple[Device, ...], request: Request) -> list[tuple[str, Size]]:
     """The whole pod's size, for each type that it could take on an empty node of this build."""
     if request.rules:  # The example node's cards stand for others, whose ids differ.
         rules = replace(request.rules, ids=frozenset(), barred_ids=frozenset())

@@ -10,6 +10,8 @@ from fairpack.fairness.problem import Problem, Solution, TenantDemand
 @dataclass(frozen=True, slots=True)
 class Slice:
     gpus: dict[str, float]
+    guaranteed: dict[str, float]
+    """What the tenant could use of its guarantees."""
     pinned_floor: dict[str, float]
     """What the classes that can use only one type get of it, whatever the tenant gets elsewhere."""
 
@@ -18,7 +20,8 @@ def cut_slices(problem: Problem) -> dict[str, Slice]:
     """Guarantees first, then the rest of each type by weight, among the tenants with demand."""
     usable = {tenant.name: _usable_demand(problem, tenant) for tenant in problem.tenants}
     tenants = [tenant for tenant in problem.tenants if usable[tenant.name]]
-    gpus = {tenant.name: _guarantee(problem, tenant, usable[tenant.name]) for tenant in tenants}
+    guaranteed = {each.name: _guarantee(problem, each, usable[each.name]) for each in tenants}
+    gpus = {name: dict(part) for name, part in guaranteed.items()}
     total_weight = sum(tenant.weight for tenant in tenants) or math.inf
     for gpu_type, capacity in problem.capacity.items():
         promised = sum(part[gpu_type] for part in gpus.values())
@@ -28,8 +31,8 @@ def cut_slices(problem: Problem) -> dict[str, Slice]:
             part = gpus[tenant.name]
             part[gpu_type] = part[gpu_type] * kept + tenant.weight * per_weight
     return {
-        tenant.name: Slice(gpus[tenant.name], _pinned_floor(problem, tenant, gpus[tenant.name]))
-        for tenant in tenants
+        each.name: Slice(part, guaranteed[each.name], _pinned_floor(problem, each, part))
+        for each, part in zip(tenants, gpus.values(), strict=True)
     }
 
 

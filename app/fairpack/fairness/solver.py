@@ -9,14 +9,14 @@ import math
 from collections.abc import Callable, Mapping
 from itertools import chain
 
-from fairpack.fairness.problem import Preferences, Problem, Solution
+from fairpack.fairness.problem import Preferences, Problem, Quotas, Solution
 from fairpack.fairness.program import Program, SolveError, Variable, by_type, summed
 from fairpack.fairness.slices import Slice, cut_slices
 
 FAIRNESS_KEPT = 0.99
 """The part of its level that every tenant keeps through the last stage."""
-_HELD_WEIGHT, _PREVIOUS_WEIGHT, _VALUE_WEIGHT = 2.0, 1.0, 0.01
-"""Quota covers what a tenant holds before it stays where it was, or it would seem to borrow."""
+_OWED_WEIGHT, _HELD_WEIGHT, _PREVIOUS_WEIGHT, _VALUE_WEIGHT = 5.0, 2.0, 1.0, 0.01
+"""Reclaim follows quota, so quota covers guarantees, then holdings, and then stays where it was."""
 _ZERO = 1e-9
 _DUAL_ZERO = 1e-7
 _SLACKS = (1e-8, 1e-7, 1e-6, 1e-5, 1e-4)
@@ -115,7 +115,11 @@ class _WaterFilling:
         for tenant, level in self._settled.items():
             self._settle(tenant, max(min(level, 1.0), FAIRNESS_KEPT * level))
         objective = []
-        anchors = (preferences.held, _HELD_WEIGHT), (preferences.previous, _PREVIOUS_WEIGHT)
+        anchors = (
+            (self._owed(preferences.held), _OWED_WEIGHT),
+            (preferences.held, _HELD_WEIGHT),
+            (preferences.previous, _PREVIOUS_WEIGHT),
+        )
         for tenant, cells in self._program.cells.items():
             for cell in cells:
                 gain = preferences.gain.get((tenant, cell.position), {}).get(cell.gpu_type, 0.0)
@@ -141,6 +145,19 @@ class _WaterFilling:
                     quota[cell.gpu_type] += gpus
             placed[tenant.name], quotas[tenant.name] = tuple(classes), quota
         return Solution(quotas, placed)
+
+    def _owed(self, held: Quotas) -> Quotas:
+        """The part of each guarantee that the tenant holds, or that its waiting pods could take."""
+        owed = {}
+        for tenant in self._problem.tenants:
+            if tenant.guarantee and (part := self._slices.get(tenant.name)):
+                has = held.get(tenant.name, {})
+                waiting = sum(pods.demand for pods in tenant.classes) - sum(has.values())
+                owed[tenant.name] = {
+                    name: min(gpus, has.get(name, 0.0) + max(waiting, 0.0))
+                    for name, gpus in part.guaranteed.items()
+                }
+        return owed
 
     def _limit(self, tenant: str, gpu_type: str) -> float:
         """Of a type that has run out, a tenant that is still rising has only its pinned floor."""

@@ -108,16 +108,13 @@ def test_a_raised_cap_wakes_the_pod():
     assert cluster.wait() == [red]
 
 
-def test_a_cap_holds_when_containers_take_more_cards_than_on_an_empty_node():
+def test_a_pod_counts_as_on_an_empty_node_wherever_its_containers_land():
     cluster = Shared(builders.sliced_node("a", 2), tenants=[tenant("red", total_cap=1)])
     cluster.run("blue", claim=builders.claim(mib=1000, cores=50))
     claims = builders.claim(mib=14_400, cores=10), builders.claim(mib=1000, cores=90, container=1)
     cluster.engine.observe_pod(red := builders.pod(*claims, namespace="red"))
-    assert "over its cap" in cluster.attempt(red).message
-    assert cluster.wait(1) == []
-    cluster.quotas.set_tenants([tenant("red", total_cap=1.8)])
-    assert cluster.wait() == [red]
-    assert cluster.attempt(red) == "a"
+    assert {grant.device for grant in cluster.engine.place(red).grants} == {"0", "1"}
+    assert cluster.report("red").total.held == pytest.approx(1)
 
 
 def test_a_pod_that_only_some_numa_layouts_can_hold_is_capped_and_counted():

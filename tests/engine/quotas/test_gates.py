@@ -62,22 +62,28 @@ def test_an_autoscaler_sees_one_waiting_pod_and_none_that_is_over_a_cap(gpus):
     assert cluster.open_gates() == []
 
 
-def test_a_pool_without_nodes_draws_out_one_pod_only():
-    cluster = Gated(counted_node("a"))
-    scout, _ = cluster.submit("red", 2, gated=True, constraints=IN_POOL)
+@pytest.mark.parametrize("fields", [{"constraints": IN_POOL}, {}], ids=["no such node", "full"])
+def test_a_pod_that_is_stuck_in_the_open_draws_no_more_out(fields):
+    cluster = Gated(counted_node("a", 1))
+    cluster.run("blue")
+    scout, _ = cluster.submit("red", 2, gated=True, **fields)
     assert cluster.open_gates() == [scout]
     cluster.engine.observe_pod(replace(scout, gates=(), is_otherwise_blocked=True))
     assert cluster.open_gates() == []
 
 
-def test_a_gated_pod_waits_a_while_for_its_faster_type():
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_gated_pod_waits_for_its_faster_type_a_while_or_until_a_node_is_held(is_held):
     nodes = counted_node("slow"), counted_node("fast", 1, "A10")
     cluster = Gated(*nodes, speed_profiles={"train": {"A10": 9, "T4": 1}}, steering_seconds=HOUR)
     cluster.submit("red", node="fast")
     [pod] = cluster.submit("red", gated=True, speed_profile="train")
     cluster.solve()
     assert cluster.open_gates() == []
-    cluster.wait(HOUR)
+    if is_held:
+        cluster.quotas.hold.start(cluster.quotas.books.queue_of[pod.uid], "slow")
+    else:
+        cluster.wait(HOUR)
     assert cluster.open_gates() == [pod]
 
 

@@ -89,3 +89,19 @@ def test_nothing_more_is_evicted_for_a_pod_that_left_its_room_unused():
     cluster.wait(HOUR)
     assert cluster.report("blue").unmet == {"no_room": 2}
     assert reclaimer.plan() is None
+
+
+@pytest.mark.parametrize(
+    ("guaranteed", "profile", "node"),
+    [("T4", None, "T4"), ("A10", None, "A10"), ("T4", "x", "A10")],
+)
+def test_a_guarantee_is_returned_wherever_the_solver_puts_the_quota(guaranteed, profile, node):
+    nodes = (counted_node(name, 4, name) for name in ("T4", "A10"))
+    sure = tenant("red", guarantees={guaranteed: 2})
+    cluster = Shared(*nodes, tenants=[sure], speed_profiles={"x": {"A10": 9, "T4": 1}})
+    cluster.submit("grey", 4, node="T4", started=0)
+    cluster.submit("blue", 4, node="A10", started=0, speed_profile=profile)
+    cluster.submit("red", speed_profile=profile)
+    cluster.solve()
+    cluster.wait(HOUR)
+    assert Reclaimer(cluster.quotas).plan().node == node

@@ -1,6 +1,6 @@
 """The decision: which GPU types and nodes a pod may take now. Fairness narrows, placement picks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.quotas import refusals
 from fairpack.engine.quotas.books import Books, gang_of
-from fairpack.engine.quotas.caps import CappedSearch, Find
 from fairpack.engine.quotas.holding import NodeHold
 from fairpack.engine.quotas.limits import Bar, Limits
 from fairpack.engine.quotas.queue import State
@@ -23,6 +22,9 @@ from fairpack.model.pod import Pod
 from fairpack.model.refusal import Refusal
 from fairpack.model.request import Request
 from fairpack.placement.arrays import Bools
+
+Find = Callable[[Request, Bools | None], Allocation | None]
+"""Placement's choice for a request, among some rows or all."""
 
 _CLEARED_SECONDS = 300
 """Long enough for a preemption's victims to stop."""
@@ -49,16 +51,12 @@ class Admission:
             return allocation
         if not self._books.is_profile_known(pod.speed_profile):
             return refusals.unknown_profile(self._books.settings.speed_profiles)
-        search = CappedSearch(self._books, account, find)
         rows = limits.open_rows(self._books.inventory.fleet)
         for request in self.choices(pod, limits):
-            if allocation := search.find(request, rows):
+            if allocation := find(request, rows):
                 return allocation
-        if cap := search.overrun and account.broken_cap(search.overrun):
-            bar: Bar | None = Bar(refusals.capped(account.tenant.name, cap))
-        else:
-            bar = self._bar_to_blame(pod, limits, find)
-        return self._refuse(pod, bar, limits, search.overrun) if bar else None
+        bar = self._bar_to_blame(pod, limits, find)
+        return self._refuse(pod, bar, limits) if bar else None
 
     def limits(self, pod: Pod) -> Limits:
         books, limits = self._books, Limits()
@@ -142,10 +140,10 @@ class Admission:
         allocation = find(pod.request, None) if limits else None
         return limits.bar_on(allocation, self._books.inventory.fleet) if allocation else None
 
-    def _refuse(self, pod: Pod, bar: Bar, limits: Limits, overrun: Mapping[str, float]) -> Refusal:
+    def _refuse(self, pod: Pod, bar: Bar, limits: Limits) -> Refusal:
         if bar.beneficiary:
             self._turns.call(bar.beneficiary, pod)
         if self._books.blocked.cancel(pod.uid):  # It asked, so it waits for GPUs after all.
             self._books.update(pod.uid)
-        self._sleepers.add(pod.uid, limits, overrun)
+        self._sleepers.add(pod.uid, limits)
         return bar.refusal

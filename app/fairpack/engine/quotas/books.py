@@ -3,11 +3,11 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from fairpack.engine.deadlines import Deadlines
 from fairpack.engine.inventory import Inventory
+from fairpack.engine.quotas.charges import charge
 from fairpack.engine.quotas.queue import Gang, Queue, QueueKey, State
 from fairpack.engine.reach import Shape, gpus_only
 from fairpack.fairness.account import Account
@@ -15,11 +15,8 @@ from fairpack.fairness.catalog import Catalog
 from fairpack.fairness.history import exact_sum
 from fairpack.fairness.settings import GATE, Mode, QuotaSettings
 from fairpack.fairness.tenants import Directory, Tenant
-from fairpack.model.allocation import Allocation, Grant
-from fairpack.model.node import Device, Kind, Node
+from fairpack.model.allocation import Allocation
 from fairpack.model.pod import Pod
-from fairpack.model.request import Claim, Request
-from fairpack.placement import usage
 
 BLOCKED_SECONDS = 600
 """A pod that let its turn pass gets another after this long, or as soon as it asks again."""
@@ -114,19 +111,15 @@ class Books:
             or self.account_for(pod.namespace).mode is not Mode.ENFORCE
         )
 
-    def size_of(self, allocation: Allocation) -> dict[str, float]:
-        """In whole GPUs, by type."""
+    def _holding(self, pod: Pod, account: Account, allocation: Allocation) -> Holding:
         gpus: dict[str, float] = {}
         if node := self.inventory.nodes.get(allocation.node):
-            for kind, size in _footprint(node, allocation):
+            for kind, size in charge(node, allocation):
                 self.catalog.add(kind.gpu_type, kind.model)
                 gpus[kind.gpu_type] = gpus.get(kind.gpu_type, 0.0) + size
-        return gpus
-
-    def _holding(self, pod: Pod, account: Account, allocation: Allocation) -> Holding:
         # Without CPU and memory, running pods fall into few shapes.
         shape = Shape(gpus_only(pod.request), pod.constraints, pod.speed_profile)
-        return Holding(account, shape, self.size_of(allocation), gang_of(pod))
+        return Holding(account, shape, gpus, gang_of(pod))
 
     def _queue(self, pod: Pod, account: Account) -> Queue | None:
         if any(gate != GATE for gate in pod.gates):
@@ -185,27 +178,3 @@ class Books:
 
 def gang_of(pod: Pod) -> Gang | None:
     return (pod.namespace, pod.gang) if pod.gang else None
-
-
-def _footprint(node: Node, allocation: Allocation) -> list[tuple[Kind, float]]:
-    """`usage.footprint`, with cards renamed by order of use so that like pods share an answer."""
-    devices, grants = node.devices, allocation.grants
-    if len(grants) == 1:
-        for device in devices:
-            if device.id == grants[0].device:
-                return [(device.kind, usage.size(grants[0], device.kind))]
-    granted = {grant.device for grant in grants}
-    used = [device for device in devices if device.id in granted]
-    names = {device.id: str(number) for number, device in enumerate(used)}
-    if grants and len(used) == len(granted):
-        devices = tuple(Device(names[device.id], device.kind, device.units) for device in used)
-        grants = tuple(replace(grant, device=names[grant.device]) for grant in grants)
-    return _measure(devices, allocation.request.claims, grants)
-
-
-@functools.lru_cache(maxsize=4096)
-def _measure(
-    devices: tuple[Device, ...], claims: tuple[Claim, ...], grants: tuple[Grant, ...]
-) -> list[tuple[Kind, float]]:
-    node = Node(name="", cpu_milli=0, memory_mib=0, devices=devices)
-    return list(usage.footprint(node, Allocation("", Request(claims=claims), grants)).items())

@@ -121,7 +121,9 @@ class Gatekeeper:
             for queue in in_the_open
             if why_unmet(queue, supply, supply.has_room) not in (Unmet.CAP, Unmet.BLOCKED)
         }
-        gated = [queue for queue in gated if lane(queue) not in taken]
+        # A stuck pod leaves its lane to others, but not to its like, who would all follow it out.
+        stuck = {(q.account, q.shape) for q in in_the_open if q.state is State.BLOCKED}
+        gated = [q for q in gated if lane(q) not in taken and (q.account, q.shape) not in stuck]
         gated.sort(key=lambda q: (q.account.usage(now), -q.key.priority, q.head.created))
         for queue in gated:
             if lane(queue) not in taken and lacks_nodes(queue):

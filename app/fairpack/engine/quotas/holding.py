@@ -62,7 +62,10 @@ class NodeHold:
     def stuck(
         self, seconds: float, patience: Callable[[Account], float] = lambda _: 1.0
     ) -> Iterator[tuple[Queue, str, Standing]]:
-        """Queues that have long had no room, foremost first, with each type that they are owed."""
+        """Queues that have long had no room, foremost first, with each type that they are owed.
+
+        The best standing counts for all types: the solver may have traded a guarantee for another.
+        """
         books, now = self._books, self._books.clock()
         owed = [
             (queue, types)
@@ -75,7 +78,7 @@ class NodeHold:
         owed.sort(key=lambda each: (min(each[1].values()), each[0].account.usage(now)))
         for queue, types in owed:
             if not any(self._supply.room(queue.shape, name).any() for name in types):
-                yield from ((queue, name, standing) for name, standing in types.items())
+                yield from ((queue, name, min(types.values())) for name in types)
 
     def _owed(self, queue: Queue) -> dict[str, Standing]:
         """Where the tenant is below its share. Its fastest type comes first."""

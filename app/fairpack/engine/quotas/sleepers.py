@@ -1,6 +1,6 @@
 """Pods refused for quota. No cluster event marks their turn, so they have to be woken."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fairpack.engine.quotas.books import Books
@@ -14,8 +14,6 @@ from fairpack.model.pod import Pod
 class _Barred(NamedTuple):
     types: frozenset[str]
     rows: frozenset[int]
-    overrun: tuple[tuple[str, float], ...]
-    """As in `CappedSearch`."""
 
 
 class Sleepers:
@@ -24,8 +22,8 @@ class Sleepers:
         self._refused: dict[str, tuple[int, _Barred]] = {}
         """With the fleet's version at the time."""
 
-    def add(self, uid: str, limits: Limits, overrun: Mapping[str, float]) -> None:
-        barred = _Barred(frozenset(limits.types), frozenset(limits.rows), tuple(overrun.items()))
+    def add(self, uid: str, limits: Limits) -> None:
+        barred = _Barred(frozenset(limits.types), frozenset(limits.rows))
         self._refused[uid] = self._books.inventory.fleet.version, barred
 
     def discard(self, uid: str) -> None:
@@ -51,14 +49,11 @@ class Sleepers:
     def _last_opening(self, queue: Queue, pod: Pod, barred: _Barred) -> int:
         """The fleet's version at which the pod last gained room that it may take."""
         fleet, latest = self._books.inventory.fleet, 0
-        is_enforced = queue.account.mode is Mode.ENFORCE
-        limits = self._limits(pod) if is_enforced else Limits()
-        is_capped = is_enforced and queue.account.broken_cap(dict(barred.overrun))
+        limits = self._limits(pod) if queue.account.mode is Mode.ENFORCE else Limits()
         for name in queue.usable(self._supply.reach).keys() - limits.types.keys():
             rows = self._supply.room(queue.shape, name)
             rows[list(limits.rows)] = False
-            is_lifted = name in barred.types or (barred.overrun and not is_capped)
-            if (rows if is_lifted else rows[list(barred.rows)]).any():
+            if (rows if name in barred.types else rows[list(barred.rows)]).any():
                 return fleet.version + 1
             latest = max(latest, int(fleet.gained_at[rows].max(initial=0)))
         return latest

@@ -110,6 +110,7 @@ class Turns:
         if (
             profile is None
             or queue.state is not State.GATED
+            or queue is self._hold.queue
             or queue.key.gang in books.gangs
             or books.clock() - queue.head.created >= books.settings.steering_seconds
         ):
