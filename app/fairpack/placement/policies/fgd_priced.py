@@ -56,7 +56,7 @@ class FgdPriced(Policy):
         sums = self._across @ self._tables.take(np.concatenate([moves.before, moves.after]), axis=0)
         usable_gpus = sums[:, 0]
         worth = sums[:, 1] - STRANDED * self._stranding.of(usable_gpus, *host)
-        worth += self._scarcity.node_worth(sums[:, 2:].T, *host)
+        worth += self._scarcity.node_worth(usable_gpus, sums[:, 2:].T, *host)
         return (worth[:count] - worth[count:] + FULLER_NODE * usable_gpus[:count],)
 
     def adjust(self, request: Request, costs: Floats) -> Floats:

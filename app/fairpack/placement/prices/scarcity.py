@@ -59,11 +59,14 @@ class Scarcity:
         """By state: the GPUs that a pod of the mix finds there."""
         return self._weighted_supply(self._classes.part)
 
-    def node_worth(self, supply: Floats, cpu_milli: Ints, memory_mib: Ints) -> Floats:
+    def node_worth(
+        self, usable_gpus: Floats, supply: Floats, cpu_milli: Ints, memory_mib: Ints
+    ) -> Floats:
         """What wide pods would pay for nodes. `supply` has a row for each of `wide_supply`."""
         room_price, drain_price = self._prices[:, self._is_wide] * self._pod_gpus[:, 0]
         by_cards = supply.take(self._wide_table, axis=0) / self._pod_gpus
-        nearness = np.minimum(by_cards, 1)
+        # Leftovers count, since a share that fills one delays the draining as well.
+        nearness = np.minimum(usable_gpus / self._pod_gpus, 1) * (by_cards > 0)
         pods = self._wide_pods(by_cards, cpu_milli, memory_mib)
         worth: Floats = room_price @ pods + drain_price @ (nearness * nearness * nearness)
         return worth
