@@ -17,7 +17,13 @@ def test_nothing_is_reclaimed_from_a_stale_view(monkeypatch):
     quotas = engine.quotas
     quotas.set_tenants([Tenant(name="blue", namespaces=("blue",), guarantees={"T4": 1})])
     engine.set_node(reader.node(nvidia_node("n", 1)))
-    for name, pod in {"red": gpu_pod(nodeName="n"), "blue": gpu_pod()}.items():
+    no_room = {
+        "type": "PodScheduled",
+        "status": "False",
+        "message": "1 Insufficient nvidia.com/gpu",
+    }
+    waiting = gpu_pod() | {"status": {"conditions": [no_room | {"reason": "Unschedulable"}]}}
+    for name, pod in {"red": gpu_pod(nodeName="n"), "blue": waiting}.items():
         created = "2020-01-01T00:00:00Z"
         pod["metadata"] |= {"uid": name, "namespace": name, "creationTimestamp": created}
         engine.observe_pod(reader.pod(pod))
