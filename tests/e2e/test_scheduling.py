@@ -62,6 +62,7 @@ def test_a_bad_request_is_explained_on_the_pod_and_holds_up_no_other(cluster, ev
     assert "alibabacloud.com/gpu-milli" in cluster.why_pending("typo")
     assert cluster.why_pending("typo").count("fairpack: ") == 1
     eventually(lambda: "of type H200" in cluster.why_pending("exotic"))
+    assert eventually(lambda: cluster.node_of("huge")) == "n2"
     assert cluster.placements().keys() == {"fine", "huge"}
 
 
